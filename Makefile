@@ -1,0 +1,32 @@
+PYTHON ?= python3
+BIN := $(CURDIR)/.venv/bin
+SOURCES := $(shell find src/autoctx flows gates scenarios tasks -type f -not -path '*/__pycache__/*' | sort)
+# The editable install is a tree of links, so a new file needs a new install.
+LINKED := build/linked-$(firstword $(shell echo $(SOURCES) | cksum))
+
+.PHONY: install demo test lint
+
+install: $(LINKED)
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -c constraints.txt setuptools -e '.[dev]' --config-settings editable_mode=strict
+	touch $@
+
+$(LINKED): .venv/ready
+	$(BIN)/pip install -q --no-deps --no-build-isolation -e . --config-settings editable_mode=strict
+	rm -f build/linked-* && touch $@
+
+demo: install
+	rm -rf build/demo && cp -r examples/helpdesk build/demo
+	cd build/demo && $(BIN)/autoctx run tickets.csv --agent agent:route --max-rollouts 800
+
+test: install
+	$(BIN)/pytest -q -n 2
+
+# mypy and import-linter do not follow package-dir, so they run inside the tree of links.
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	cd build/__editable__.autoctx-* && $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p autoctx
+	cd build/__editable__.autoctx-* && $(BIN)/lint-imports --no-cache --config $(CURDIR)/pyproject.toml

@@ -1,0 +1,6 @@
+"""What happens in which order."""
+
+import os
+
+# Prefect reads this as it is imported, which is next.
+os.environ.setdefault("DO_NOT_TRACK", "1")

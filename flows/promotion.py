@@ -1,0 +1,91 @@
+"""The end of a run: the best draft meets the served bundle, if the learn evidence predicts a win."""
+
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+
+from autoctx.core.errors import Halt
+from autoctx.core.text import count
+from autoctx.gates import power
+from autoctx.gates.design import Design
+from autoctx.store import cases, locks, scenarios, trials
+from autoctx.tasks.promotion_gate import open_trial, promotion_gate, unfinished_trial
+from autoctx.tasks.qualifier import must_pass_gate, qualifying_round, rows_advice
+from autoctx.tasks.session import Session
+from autoctx.tasks.trial_design import next_trial
+
+PLAUSIBLE_GAIN = 0.3
+
+
+@dataclass(frozen=True)
+class Entry:
+    incumbent: str
+    veto: str | None = None
+    doubt: str | None = None
+
+
+def promotion(session: Session) -> str | None:
+    """Returns why no trial was held, if none was."""
+    with _one_at_a_time(session):
+        trial = unfinished_trial(session)
+        if trial is None:
+            candidate = session.config.candidate or session.search.champion.digest
+            entry = session.once(f"leg {session.leg}: entry", Entry, lambda: _qualify(session, candidate))
+            if entry.doubt:
+                return entry.doubt
+            trial = open_trial(
+                session, session.bundle(entry.incumbent), session.bundle(candidate), entry.veto
+            )
+        elif trial.run_id != session.run_id:
+            session.emit("trial_resumed", f"Finishing the trial that run {trial.run_id} left open.")
+        if trial.state != "closed":
+            session.emit(
+                "trial_started", f"Trial on sealed cases, at level {trial.level:.3g}.", level=trial.level
+            )
+        promotion_gate(session, trial.id)
+    return None
+
+
+def _qualify(session: Session, candidate_digest: str) -> Entry:
+    db, config = session.db, session.config
+    incumbent, candidate = (
+        session.bundle(scenarios.served(db, session.name)),
+        session.bundle(candidate_digest),
+    )
+    if candidate == incumbent:
+        return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
+    if session.must_pass and (veto := must_pass_gate(session, candidate)):
+        return Entry(incumbent.digest, veto=veto)
+    design = next_trial(db, cases.load(db, config.definition.sealed), config.seed, session.run_id)
+    doubt = _hopeless(session, incumbent.digest, candidate.digest, design)
+    return Entry(incumbent.digest, doubt=doubt or qualifying_round(session, incumbent, candidate, design))
+
+
+def _hopeless(session: Session, incumbent: str, candidate: str, design: Design) -> str | None:
+    fewest = power.fewest_pairs(design.level)
+    if len(design.units) < fewest:
+        needed = power.pairs_needed(power.for_gain(PLAUSIBLE_GAIN), design.level) or fewest
+        return (
+            f"a promotion takes at least {count(fewest, 'sealed pair')}. "
+            f"For a gain of {PLAUSIBLE_GAIN}, {rows_advice(needed, design)}"
+        )
+    for trial in trials.of_scenario(session.db, session.name):
+        same = (trial.incumbent, trial.candidate, trial.epoch) == (incumbent, candidate, session.search.epoch)
+        if same and trial.id in design.earlier and trial.verdict and trial.verdict.decision == "refused":
+            return "this draft was already refused on these sealed cases"
+    return None
+
+
+@contextmanager
+def _one_at_a_time(session: Session) -> Iterator[None]:
+    while (lock := locks.take(session.db, "trial", session.name)) is None:
+        session.log.warn("Another run is holding a trial of this scenario; this one waits for it.")
+        session.halt_on_request()
+        if session.books.seconds_left <= 0:
+            raise Halt("max_minutes")
+        time.sleep(0.5)
+    try:
+        yield
+    finally:
+        lock.release()

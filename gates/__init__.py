@@ -1,0 +1,1 @@
+"""What decides. Pure: numbers in, verdict out."""

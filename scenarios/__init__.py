@@ -1,0 +1,1 @@
+"""What the loop works on."""

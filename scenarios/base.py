@@ -1,0 +1,104 @@
+"""What the loop needs from a scenario, and the two-method form that plugins take."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autoctx.core.bundle import Bundle, strategy_component
+from autoctx.core.case import Case, Outcome
+from autoctx.core.errors import CallError
+from autoctx.core.hashing import digest
+from autoctx.core.spend import Charge
+from autoctx.core.strategy import StrategySpace
+from autoctx.executors.deadline import within
+from autoctx.ledger.ledger import Call
+from autoctx.ledger.models import Models
+
+
+class Scenario(ABC):
+    family = "agent_task"
+    description = ""
+    """The task or the rules, as the roles should read them."""
+    space: StrategySpace | None = None
+    """Set when a strategy is what plays. Otherwise an agent reads the whole context."""
+    round_size = 20
+    clip = 1.0
+    """Score differences are clipped to this in trials. A small range confirms small, steady gains sooner."""
+    own_agent = False
+    """The agent is the user's, so it may be ignoring its context."""
+
+    @property
+    @abstractmethod
+    def epoch(self) -> str:
+        """Changes whenever scores stop being comparable with earlier ones."""
+
+    @abstractmethod
+    def baseline(self) -> Bundle:
+        """What the agent gets before anything is learned."""
+
+    @abstractmethod
+    def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
+        """One scored attempt, with everything that it costs claimed from `models.ledger`."""
+
+    def replay(self, bundle: Bundle, case: Case) -> list[str]:
+        """Frames that show an attempt, where there is something to watch."""
+        return []
+
+    def close(self) -> None:  # noqa: B027
+        """Ends whatever the scenario started."""
+
+    def play(self, bundle: Bundle, cases: Sequence[Case], models: Models) -> list[Outcome]:
+        return models.ledger.gather(lambda case: self.rollout(bundle, case, models), cases)
+
+
+class Environment(Scenario):
+    """A scenario that makes its own cases and costs no money. Register it under `autoctx.scenarios`."""
+
+    family = "game"
+    version = "1"
+    """Change it when the rules change, so that remembered scores are dropped."""
+    timeout = 120.0
+
+    @abstractmethod
+    def cases(self, draw: int) -> list[Case]:
+        """Each trial is followed by a new `draw`, which should give cases that no other draw gives."""
+
+    @abstractmethod
+    def attempt(self, bundle: Bundle, case: Case) -> Outcome:
+        """Called from several threads at once."""
+
+    @property
+    def epoch(self) -> str:
+        return digest(type(self).__module__, type(self).__qualname__, self.version)
+
+    def baseline(self) -> Bundle:
+        return Bundle((strategy_component(self.space.defaults()),) if self.space else ())
+
+    def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
+        charge = Charge(rollouts=1)
+
+        def guarded() -> Outcome:
+            try:
+                outcome = self.attempt(bundle, case)
+                return replace(outcome, score=None if outcome.score is None else checked_score(outcome.score))
+            except CallError:
+                raise
+            except Exception as error:
+                raise CallError(f"crashed with {error!r}") from error
+
+        key = digest("rollout", self.epoch, bundle.exercised.digest, case.id)
+        call = Call(
+            key, "rollout", Outcome, charge, lambda limit: (within(limit, guarded), charge), self.timeout
+        )
+        try:
+            return models.ledger.call(call)
+        except CallError as error:
+            return Outcome(None, feedback=f"The scenario {error}", error=True)
+
+
+def checked_score(value: object) -> float:
+    if not isinstance(value, int | float) or not math.isfinite(value) or not 0 <= value <= 1:
+        shown = "NaN" if isinstance(value, float) and math.isnan(value) else repr(value)[:200]
+        raise CallError(f"returned {shown}, and a score must be a number from 0 to 1", retry=True)
+    return float(value)

@@ -1,0 +1,1 @@
+"""A user's file of examples, with their agent and scorer."""

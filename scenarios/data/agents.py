@@ -1,0 +1,125 @@
+"""The agent under test: the competitor's model, or the user's own."""
+
+import json
+import math
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import Case
+from autoctx.core.context import Context
+from autoctx.core.errors import CallError, InputError
+from autoctx.core.hashing import digest
+from autoctx.core.route import JsonSchema, Request, Route
+from autoctx.core.settings import PREFIX
+from autoctx.core.spend import Charge
+from autoctx.core.text import brief, storable
+from autoctx.executors import endpoint
+from autoctx.executors.command import Command
+from autoctx.ledger.ledger import Call
+from autoctx.ledger.models import CUT_OFF, Models
+from autoctx.scenarios.data.options import DataOptions
+from autoctx.scenarios.data.program import Program, maybe_json
+
+
+@dataclass(frozen=True)
+class Answer:
+    output: str
+    trace: str = ""
+    usd: float | None = None
+    crash: str | None = None
+    """The agent's own failure, which scores 0. A provider's failure is a CallError, and is unscored."""
+
+
+class ModelAgent:
+    def __init__(self, options: DataOptions, route: Route) -> None:
+        self.route, self.timeout = route, options.timeout
+        self.schema: JsonSchema | None = None
+        if options.choices and route.constrained:
+            answer = {"answer": {"type": "string", "enum": list(options.choices)}}
+            self.schema = {"type": "object", "properties": answer, "required": ["answer"]}
+            self.schema["additionalProperties"] = False
+        model = route.provider, route.base_url, route.model, route.local, route.max_output_tokens
+        self.identity = digest(model, self.schema, options.agent_version)
+
+    def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+        messages = [*Context(bundle).messages, {"role": "user", "content": case.input}]
+        key = digest("rollout", self.identity, bundle.digest, case.id)
+        reply = models.ask(
+            self.route, Request(messages, self.schema, 0.0), key, rollouts=1, timeout=self.timeout
+        )
+        if reply.cut_off:
+            return Answer(reply.text, crash=f"failed: {CUT_OFF}")
+        parsed = maybe_json(reply.text) if self.schema else None
+        chosen = parsed.get("answer") if isinstance(parsed, dict) else None
+        return Answer(storable(chosen) if isinstance(chosen, str) else reply.text)
+
+
+class OwnAgent:
+    def __init__(self, options: DataOptions, program: Program | None) -> None:
+        """Without a program, `options.agent` is a URL."""
+        self.options, self.program = options, program
+        self.identity = digest(options.agent, options.agent_version, options.agent_source)
+        self._dearest: float | None = None
+
+    def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+        stated = self.options.usd_per_rollout
+        # With no stated price the next call's is a guess, so leave room for a longer context.
+        most = max(stated or 0.0, (self._dearest or 0.0) * (2 if stated is None else 1))
+        reserve = Charge(1, 1, usd=most, unpriced=int(stated is None and self._dearest is None))
+
+        def send(seconds: float) -> tuple[Answer, Charge]:
+            answer = _read(self._send(Context(bundle), case.input, seconds))
+            usd = stated if answer.usd is None else answer.usd
+            return answer, reserve if usd is None else replace(reserve, usd=usd, unpriced=0)
+
+        key = digest("rollout", self.identity, bundle.digest, case.id)
+        try:
+            answer = models.ledger.call(
+                Call(key, "agent", Answer, reserve, send, self.options.timeout, "agent")
+            )
+        except CallError as error:
+            return Answer("", crash=str(error))
+        if answer.usd is not None:
+            self._dearest = max(answer.usd, self._dearest or 0.0)
+        if stated is None and self._dearest is None and models.ledger.books.caps.max_usd is not None:
+            raise InputError(
+                "Your agent does not report its cost, so --max-usd could not be kept. Run again with "
+                '--usd-per-rollout (0 if it is free), or have it answer with {"output": ..., "usd": ...}.'
+            )
+        return answer
+
+    def _send(self, context: Context, text: str, seconds: float) -> object:
+        if self.program is None:
+            body = {"input": text, "context": str(context), "messages": context.messages}
+            reply = maybe_json(endpoint.post(self.options.agent or "", body, seconds))
+            if not isinstance(reply, dict) or "output" not in reply:
+                raise CallError(f'did not answer with {{"output": ...}} but with {brief(str(reply))!r}')
+            return {key: reply.get(key) for key in ("output", "usd", "trace")}
+        if not isinstance(self.program, Command):
+            return self.program({"input": text, "context": json.dumps(context.bundle.manifest())}, seconds)
+        with tempfile.TemporaryDirectory(prefix="autoctx-") as folder:
+            markdown, messages = Path(folder, "context.md"), Path(folder, "messages.json")
+            markdown.write_bytes(str(context).encode())
+            messages.write_bytes(json.dumps(context.messages).encode())
+            files = {f"{PREFIX}CONTEXT_FILE": str(markdown), f"{PREFIX}MESSAGES_FILE": str(messages)}
+            return self.program(text, seconds, files)
+
+
+def _read(reply: object) -> Answer:
+    envelope = maybe_json(reply) if isinstance(reply, str) else reply
+    if not (
+        isinstance(envelope, dict) and "output" in envelope and envelope.keys() <= {"output", "usd", "trace"}
+    ):
+        envelope = {"output": reply}
+    usd = envelope.get("usd")
+    if usd is not None and not (isinstance(usd, int | float) and math.isfinite(usd) and usd >= 0):
+        raise CallError(f"reported a cost of {usd!r}, which is not an amount in dollars")
+    if envelope["output"] is None:
+        raise CallError("returned None, not an answer")
+    return Answer(_text(envelope["output"]).strip(), _text(envelope.get("trace") or ""), usd)
+
+
+def _text(value: object) -> str:
+    return storable(value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))

@@ -1,0 +1,44 @@
+"""A user's code, in whichever form they gave it: a command, a function or a URL."""
+
+import json
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+
+from autoctx.core.errors import InputError
+from autoctx.core.hashing import digest
+from autoctx.executors.command import Command, scripts
+from autoctx.executors.function import GivenFunction, NamedFunction, names_function
+from autoctx.executors.processes import Processes
+from autoctx.scenarios.data.options import GIVEN
+
+Program = Command | NamedFunction | GivenFunction
+
+
+def open_program(name: str, given: Callable[..., object] | None, processes: Processes, what: str) -> Program:
+    if name.startswith(GIVEN):
+        if given is None:
+            raise InputError(
+                f"The {what} was passed from Python as the {name}, which cannot be stored. "
+                f"Pass it again from Python with {what}=, or name it with --{what} module:function."
+            )
+        return GivenFunction(given)
+    return NamedFunction(name, processes) if names_function(name) else Command(name, processes)
+
+
+def source_digest(program: Program | None, name: str, version: str) -> str:
+    """Changes when the code does, as far as that can be seen."""
+    if isinstance(program, GivenFunction):
+        # An object's state is out of sight, so its results are reused only on the user's word.
+        return "" if version else uuid.uuid4().hex
+    if isinstance(program, Command):
+        paths = scripts(name, program.processes.cwd)
+    else:
+        paths = [program.source] if program and program.source and program.source.is_file() else []
+    return digest([path.read_bytes().hex() for path in paths])
+
+
+def maybe_json(text: str) -> object:
+    with suppress(ValueError, RecursionError):
+        return json.loads(text)
+    return text

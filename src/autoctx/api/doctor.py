@@ -1,0 +1,114 @@
+"""Says what each role resolves to and why, and checks what a run needs. It makes no paid call."""
+
+import os
+import urllib.error
+import urllib.request
+from dataclasses import dataclass
+
+from autoctx.core.errors import AutoctxError, CallError
+from autoctx.core.route import ROLES, Route
+from autoctx.core.text import brief
+from autoctx.core.workspace import Workspace
+from autoctx.providers import prices, routing
+from autoctx.providers.client import connect
+from autoctx.scenarios import registry
+from autoctx.store.database import Database
+
+
+@dataclass(frozen=True)
+class Check:
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class Resolution:
+    parts: dict[str, str]
+    why: dict[str, str]
+    """Where each part came from."""
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    ok: bool
+    roles: dict[str, Resolution]
+    checks: list[Check]
+
+
+def diagnose(workspace: Workspace) -> Diagnosis:
+    roles: dict[str, Resolution] = {}
+    checks = [_database(workspace), _prefect(workspace), *map(_plugin, registry.plugin_names())]
+    endpoints: dict[tuple[str, str, str | None], Route] = {}
+    for role in ROLES:
+        try:
+            route, why = routing.resolve(workspace.settings, role, {})
+            roles[role] = Resolution(_parts(route), why)
+            if route:
+                key = routing.api_key(workspace.settings, route)
+                roles[role].parts["key"], why["key"] = ("set", key.origin) if key else ("none", "default")
+                endpoints.setdefault((route.base_url, route.model, key.origin if key else None), route)
+        except AutoctxError as error:
+            checks.append(Check(role, False, str(error)))
+    checks += [_endpoint(workspace, route) for route in endpoints.values()]
+    return Diagnosis(all(check.ok for check in checks), roles, checks)
+
+
+def _parts(route: Route | None) -> dict[str, str]:
+    if route is None:
+        return {"provider": "deterministic"}
+    hosting = "local" if route.local else "remote" if prices.is_priced(route) else "remote, price unknown"
+    return {
+        "provider": route.provider,
+        "model": route.model,
+        "base_url": route.base_url,
+        "hosting": hosting,
+        "tier": route.tier,
+    }
+
+
+def _database(workspace: Workspace) -> Check:
+    try:
+        Database(workspace.database, create=False)
+    except (AutoctxError, OSError) as error:
+        return Check("database", False, str(error))
+    existing = next(path for path in (workspace.database, *workspace.database.parents) if path.exists())
+    if not os.access(existing, os.W_OK):
+        return Check("database", False, f"{existing} is not writable")
+    return Check("database", True, workspace.show(workspace.database))
+
+
+def _prefect(workspace: Workspace) -> Check:
+    url = workspace.settings.variable("PREFECT_API_URL")
+    if url is None:
+        return Check("prefect", True, "an embedded server starts with each run")
+    try:
+        urllib.request.urlopen(f"{url.value.rstrip('/')}/health", timeout=10).close()
+    except (OSError, ValueError) as error:
+        if not (isinstance(error, urllib.error.HTTPError) and error.code in (401, 403)):
+            return Check("prefect", False, f"{url.value} ({url.origin}) does not answer: {error}")
+    return Check("prefect", True, f"{url.value} ({url.origin})")
+
+
+def _plugin(name: str) -> Check:
+    try:
+        registry.load_plugin(name)
+    except AutoctxError as error:
+        return Check(f"scenario {name}", False, str(error))
+    return Check(f"scenario {name}", True, "loads")
+
+
+def _endpoint(workspace: Workspace, route: Route) -> Check:
+    name = f"{route.model} at {route.base_url}"
+    try:
+        listed = connect(workspace.settings, route).models()
+    except (AutoctxError, CallError) as error:
+        return Check(name, False, str(error))
+    except (AttributeError, TypeError, ValueError):
+        return Check(name, False, "it answered, but not with a list of models; does the address end in /v1?")
+    if route.model in listed:
+        return Check(name, True, "answers, and lists the model")
+    # Aliases such as a name without its date are often left off the list.
+    return Check(
+        name, True, f"answers, but does not list the model; it lists {brief(', '.join(listed), 200)}"
+    )

@@ -1,0 +1,82 @@
+"""What a run can be asked for. The command's flags and Python's keywords have the same names."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+
+from autoctx.core.errors import InputError
+from autoctx.core.run import DraftGate
+from autoctx.core.spend import Caps
+
+Count = Annotated[int, Field(ge=1, le=10**9)]
+Amount = Annotated[float, Field(gt=0, le=10**6, allow_inf_nan=False)]
+Dollars = Annotated[float, Field(ge=0, allow_inf_nan=False)]
+Texts = Annotated[list[str], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
+
+
+class Limits(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True)
+
+    max_rollouts: Count | None = None
+    max_calls: Count | None = None
+    max_usd: Dollars | None = None
+    max_minutes: Amount | None = None
+    concurrency: Annotated[int, Field(ge=1, le=1024)] | None = None
+    price: Texts = []
+
+    def caps(self, before: Caps | None = None) -> Caps:
+        names = {"max_rollouts", "max_calls", "max_usd", "max_minutes"}
+        return Caps(**(vars(before or Caps()) | self.model_dump(include=names, exclude_none=True)))
+
+
+class Extension(Limits):
+    gens: Annotated[int, Field(ge=0, le=10**9)] | None = Field(
+        None, validation_alias=AliasChoices("gens", "iterations")
+    )
+
+
+class Options(Extension):
+    run_id: str | None = None
+    seed: int | None = None
+    gate: DraftGate = "backpressure"
+
+    name: str | None = None
+    input: Texts = []
+    expected: str | None = None
+    group: str | None = None
+    must_pass: str | None = None
+    prompt: Path | None = None
+    agent: str | None = None
+    scorer: str | None = None
+    timeout: Amount | None = None
+    usd_per_rollout: Dollars | None = None
+    agent_version: str | None = None
+
+
+DATA_ONLY = (
+    "name",
+    "input",
+    "expected",
+    "group",
+    "must_pass",
+    "prompt",
+    "agent",
+    "scorer",
+    "timeout",
+    "usd_per_rollout",
+    "agent_version",
+)
+Model = TypeVar("Model", bound=Limits)
+
+
+def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
+    try:
+        return model(**{name: value for name, value in values.items() if value is not None})
+    except ValidationError as error:
+        first = error.errors()[0]
+        flag = "--" + str(first["loc"][0]).replace("_", "-")
+        if first["type"] == "extra_forbidden":
+            raise InputError(f"There is no option {flag}.") from error
+        raise InputError(f"{flag} cannot be {first['input']!r}: {first['msg'].lower()}.") from error

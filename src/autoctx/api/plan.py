@@ -1,0 +1,133 @@
+"""What a run will do, cost and be able to confirm, worked out before it spends."""
+
+import math
+from dataclasses import dataclass
+from statistics import fmean
+
+from autoctx.api.preparation import Prepared
+from autoctx.core.context import Context
+from autoctx.core.route import Route, Usage
+from autoctx.core.run import RunConfig
+from autoctx.core.text import count, tokens
+from autoctx.gates import power
+from autoctx.knowledge.prompting import CAPS
+from autoctx.knowledge.search import WINDOW
+from autoctx.providers import prices
+from autoctx.scenarios.data.scenario import DataScenario
+from autoctx.store.database import Database
+from autoctx.tasks.allowance import reserve
+from autoctx.tasks.trial_design import next_trial
+
+USUAL_GAIN = 0.2
+USUAL_GENERATIONS = 2 * WINDOW
+FEWEST_GENERATIONS = 3
+
+
+@dataclass(frozen=True)
+class Plan:
+    scenario: str
+    agent: str
+    models: dict[str, str]
+    learn_cases: int
+    sealed_cases: int
+    pairs: int
+    """The most that the trial can play, given the data and the caps."""
+    level: float
+    smallest_gain: float | None
+    """The least pass-rate gain that the trial would confirm four times in five."""
+    generations: int
+    rollouts: int
+    usd: float | None
+    """With `generations` and `rollouts`, an estimate."""
+    warnings: list[str]
+
+    def lines(self) -> list[str]:
+        by_model: dict[str, list[str]] = {}
+        for role, model in self.models.items():
+            by_model.setdefault(model, []).append(role)
+        models = "; ".join(f"{model} ({', '.join(roles)})" for model, roles in by_model.items())
+        cost = "price unknown" if self.usd is None else f"roughly ${self.usd:.2f}" if self.usd else "$0"
+        reach = (
+            f"can confirm a gain of about {self.smallest_gain:.2f} or more"
+            if self.smallest_gain
+            else "can confirm no gain"
+        )
+        return [
+            f"{self.scenario}: {self.learn_cases:,} cases to learn from, {self.sealed_cases:,} sealed. Agent: {self.agent}.",
+            f"Models: {models}." if models else "Provider: deterministic, so no model is consulted.",
+            f"Plan: about {count(self.generations, 'generation')} and {self.rollouts:,} rollouts, {cost}.",
+            f"A trial of up to {count(self.pairs, 'pair')} at level {self.level:.3g} {reach}.",
+        ]
+
+
+def make_plan(db: Database, prepared: Prepared, config: RunConfig) -> Plan:
+    trial = next_trial(db, prepared.sealed, config.seed, None)
+    agent, each = _agent(prepared, config)
+    caps = config.caps
+    calls = caps.max_calls if isinstance(prepared.scenario, DataScenario) else None
+    money = caps.max_usd / each if caps.max_usd is not None and each else None
+    budget = min(
+        (limit for limit in (caps.max_rollouts, calls, money) if limit is not None), default=math.inf
+    )
+
+    kept = reserve(config, trial, USUAL_GAIN, budget)
+    per_generation = 2 * min(config.round_size, max(len(prepared.learn), 1))
+    wanted = USUAL_GENERATIONS if config.generations is None else config.generations
+    generations = int(min(wanted, max(1, (budget - kept) / per_generation)))
+    pairs = int(min(len(trial.units), (budget / 2 if wanted else budget) / trial.rollouts_per_pair))
+    gain = power.smallest_gain(pairs, trial.level)
+    rollouts = int(min(budget, generations * per_generation + kept))
+
+    warnings = list(prepared.notes)
+    if budget - kept < min(wanted, FEWEST_GENERATIONS) * 2 * min(
+        prepared.scenario.round_size, len(prepared.learn)
+    ):
+        warnings.append(
+            f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal properly and "
+            "confirm it. Raise the cap."
+        )
+    if (gain is None or gain > 0.5) and pairs == len(trial.units):
+        needed = power.pairs_needed(power.for_gain(USUAL_GAIN), trial.level) or 0
+        warnings.append(
+            f"There is too little unused data to confirm a likely gain, so the draft may stay unconfirmed. "
+            f"For a gain of {USUAL_GAIN}, about {trial.rows_for(needed):,} rows would do."
+        )
+    roles = [_role_cost(route) for role, route in config.routes.items() if role in ("analyst", "coach")]
+    costs = [None if each is None else each * rollouts, *(cost and cost * generations / 2 for cost in roles)]
+    usd = None if None in costs else min(sum(filter(None, costs)), caps.max_usd or math.inf)
+    models: dict[str, str] = {
+        role: f"{route.provider} {route.model}" for role, route in config.routes.items()
+    }
+    sizes = len(prepared.learn), len(prepared.sealed)
+    return Plan(
+        config.definition.name,
+        agent,
+        models,
+        *sizes,
+        pairs,
+        trial.level,
+        gain,
+        generations,
+        rollouts,
+        usd,
+        warnings,
+    )
+
+
+def _agent(prepared: Prepared, config: RunConfig) -> tuple[str, float | None]:
+    """Its name, and the likely price of a rollout with a half-full context."""
+    scenario = prepared.scenario
+    if not isinstance(scenario, DataScenario):
+        return "a strategy", 0.0
+    options = scenario.options
+    if options.route is None:
+        return options.agent or "", options.usd_per_rollout
+    sample = prepared.learn[:200]
+    sent = tokens(str(Context(scenario.baseline()))) + config.context_tokens // 2
+    sent += int(fmean([tokens(case.input) for case in sample] or [0]))
+    written = 20 + int(fmean([tokens(case.expected or "") for case in sample] or [0]))
+    return f"the model {options.route.model}", prices.cost(options.route, Usage(sent, written))
+
+
+def _role_cost(route: Route) -> float | None:
+    return prices.cost(route, Usage(CAPS[route.tier] // 2, route.max_output_tokens // 4))

@@ -1,0 +1,74 @@
+"""Reading runs, also while they are live, and asking one to stop. Nothing slow is imported here."""
+
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from autoctx.core.errors import InputError
+from autoctx.core.run import Generation, Run
+from autoctx.core.spend import Spend
+from autoctx.core.workspace import Workspace
+from autoctx.reports.result import spend_of
+from autoctx.store import generations, runs
+from autoctx.store.database import Database
+
+WATCH_SECONDS = 0.5
+
+
+@dataclass(frozen=True)
+class RunStatus:
+    run_id: str
+    run: Run
+    latest_generation: Generation | None
+    generations: list[Generation]
+    spend: Spend
+
+
+def database(workspace: Workspace) -> Database:
+    return Database(workspace.database, create=False)
+
+
+def status(db: Database, run_id: str) -> RunStatus:
+    with db.transaction():
+        run, rows = runs.get(db, run_id), generations.of_run(db, run_id)
+        return RunStatus(run_id, run, rows[-1] if rows else None, rows, spend_of(db, run))
+
+
+def watch(db: Database, run_id: str) -> Iterator[RunStatus]:
+    """The status at first, after each generation, and at the end."""
+    shown = -1
+    while (now := status(db, run_id)).run.status == "running":
+        if len(now.generations) != shown:
+            shown = len(now.generations)
+            yield now
+        time.sleep(WATCH_SECONDS)
+    yield now
+
+
+def pick_generation(state: RunStatus, number: int | None, best: bool) -> Generation | None:
+    if number is not None and best:
+        raise InputError("Give --best or --generation, not both.")
+    if number is not None:
+        if not 1 <= number <= len(state.generations):
+            raise InputError(
+                f"The run {state.run_id} has no generation {number}; it has {len(state.generations)}."
+            )
+        return state.generations[number - 1]
+    if best:
+        return max(state.generations, key=lambda g: (g.gate_decision == "advance", g.elo), default=None)
+    return state.latest_generation
+
+
+def all_runs(db: Database) -> list[Run]:
+    return runs.of_kind(db, "improve")
+
+
+def stop(db: Database, run_id: str) -> Run:
+    """A live run finishes its calls in flight and then ends. One that has ended stays as it is."""
+    with db.transaction():
+        run = runs.get(db, run_id)
+        if run.status == "running":
+            runs.update(db, run_id, stop_requested=True)
+        elif run.status == "interrupted":
+            runs.update(db, run_id, status="stopped", stop_reason="stopped")
+        return runs.get(db, run_id)

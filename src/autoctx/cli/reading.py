@@ -1,0 +1,136 @@
+"""status, watch, show, list, replay and report."""
+
+import sys
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+from typer import Option
+
+from autoctx.cli import output
+from autoctx.cli.output import Json, RunId, columns, say, say_json
+from autoctx.core.text import brief
+from autoctx.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from autoctx.api.reading import RunStatus
+
+Number = Annotated[int | None, Option("--generation", help="A generation's number. Default: the latest.")]
+FRAME_SECONDS = 0.15
+
+
+def _overview(state: "RunStatus") -> list[str]:
+    run = state.run
+    of = "" if run.target_generations is None else f" of {run.target_generations}"
+    reason = f" ({run.stop_reason})" if run.stop_reason else ""
+    lines = [f"{run.run_id} on {run.scenario}: {run.status}{reason}, generation {len(state.generations)}{of}"]
+    return [*lines, f"Spend: {state.spend.describe()}", *([f"Note: {run.note}"] if run.note else [])]
+
+
+def status(run_id: RunId, as_json: Json = False) -> None:
+    """Say how a run stands, also while it is live."""
+    from autoctx.api import reading
+
+    state = reading.status(reading.database(Workspace()), run_id)
+    output.show(as_json, state, [*_overview(state), *(row.headline for row in state.generations[-10:])])
+
+
+def watch(
+    run_id: RunId,
+    ndjson: Annotated[bool, Option("--ndjson", help="Print each change as a line of JSON.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Follow a run until it ends."""
+    from autoctx.api import reading
+
+    shown = 0
+    for state in reading.watch(reading.database(Workspace()), run_id):
+        if ndjson:
+            say_json(state)
+        elif not as_json:
+            say(row.headline for row in state.generations[shown:])
+        shown = len(state.generations)
+    if not ndjson:
+        output.show(as_json, state, _overview(state))
+
+
+def show(
+    run_id: RunId,
+    best: Annotated[bool, Option("--best", help="The kept generation with the highest Elo.")] = False,
+    generation: Number = None,
+    as_json: Json = False,
+) -> None:
+    """Show one generation: its analysis, its change and its round."""
+    from autoctx.api import reading
+
+    state = reading.status(reading.database(Workspace()), run_id)
+    row = reading.pick_generation(state, generation, best)
+    lines = _overview(state)
+    if row:
+        lines += [
+            "",
+            row.headline,
+            f"Bundle {(row.child or row.parent)[:12]}, from {row.parent[:12]}; Elo {row.elo:.0f}",
+        ]
+        lines += [
+            f"Better on {row.wins} and worse on {row.losses} of {row.cases} cases: {row.reason}",
+            "",
+            row.analysis,
+        ]
+    output.show(as_json, asdict(state) | {"generation": row}, lines)
+
+
+def list_runs(as_json: Json = False) -> None:
+    """List this workspace's runs, newest first."""
+    from autoctx.api import reading
+
+    found = reading.all_runs(reading.database(Workspace()))
+    rows = [(run.run_id, run.scenario, run.status, run.agent_provider, run.created_at[:19]) for run in found]
+    table = columns([("RUN", "SCENARIO", "STATUS", "PROVIDER", "STARTED (UTC)"), *rows])
+    output.show(
+        as_json, found, table if found else ["There are no runs here yet. Try `autoctx run grid_ctf`."]
+    )
+
+
+def replay(
+    run_id: RunId,
+    generation: Number = None,
+    case: Annotated[int, Option(help="Which of the round's matches to play back.")] = 1,
+    as_json: Json = False,
+) -> None:
+    """Show a generation's attempts on learn cases, and play back a game turn by turn."""
+    from autoctx.api import reading, replaying
+
+    found = replaying.replay(reading.database(Workspace()), run_id, generation, case)
+    if as_json:
+        return say_json(found)
+    rows = [
+        (
+            i,
+            a.outcome.score,
+            brief(a.case.input, 50),
+            brief(a.outcome.output, 30),
+            brief(a.outcome.feedback, 70),
+        )
+        for i, a in enumerate(found.attempts, 1)
+    ]
+    say([found.generation.headline, *columns([("CASE", "SCORE", "INPUT", "OUTPUT", "FEEDBACK"), *rows])])
+    if found.frames:
+        say([f"\nCase {case}:"])
+    for number, frame in enumerate(found.frames, 1):
+        say([frame, ""])
+        if sys.stdout.isatty() and number < len(found.frames):
+            time.sleep(FRAME_SECONDS)
+            lines = frame.count("\n") + 2
+            print(f"\x1b[{lines}F\x1b[J", end="")  # the next frame takes this one's place
+    return None
+
+
+def report(run_id: RunId, as_json: Json = False) -> None:
+    """Print a run's report as Markdown."""
+    from autoctx.api import reading
+    from autoctx.reports import result, run_files
+
+    db = reading.database(Workspace())
+    text = run_files.report(db, run_id)
+    output.show(as_json, asdict(result.result_of(db, run_id)) | {"report": text}, [text])

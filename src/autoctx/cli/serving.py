@@ -1,0 +1,109 @@
+"""context, promote, rollback and history."""
+
+import sys
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from typer import Option
+
+from autoctx.cli.flags import Concurrency, MaxCalls, MaxMinutes, MaxRollouts, MaxUsd, Price, Which
+from autoctx.cli.output import Json, ScenarioName, columns, harmless, progress, say_json, show
+from autoctx.cli.running import finish, options_of
+from autoctx.core.context import Context
+from autoctx.core.workspace import Workspace
+
+if TYPE_CHECKING:
+    from autoctx.reports.history import History
+    from autoctx.store.database import Database
+
+
+def _open(scenario: str) -> tuple[Workspace, "Database", str]:
+    from autoctx.api import reading, serving
+
+    workspace = Workspace()
+    db = reading.database(workspace)
+    return workspace, db, serving.scenario_name(db, scenario)
+
+
+def _standing(found: "History") -> str:
+    return f"{found.scenario} serves {found.served[:12]}: {found.standing}."
+
+
+def context(
+    scenario: ScenarioName,
+    draft: Annotated[bool, Option("--draft", help="The best draft, which no trial has confirmed.")] = False,
+    query: Annotated[
+        str | None, Option(help="The input at hand. A bundle serves the same context for any.")
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the context that an agent is served."""
+    from autoctx.api import serving
+
+    workspace, db, name = _open(scenario)
+    served = serving.bundle_of(workspace, db, name, "served")
+    found = Context(serving.bundle_of(workspace, db, name, "draft") if draft else served)
+    unconfirmed = found.bundle != served
+    if as_json:
+        fields = {"context": str(found), "messages": found.messages, "strategy": found.strategy}
+        return say_json({"scenario": name, "digest": found.digest, "unconfirmed": unconfirmed} | fields)
+    if unconfirmed or not str(found):
+        print("This draft is unconfirmed." if unconfirmed else "Nothing is served yet.", file=sys.stderr)
+    print(harmless(str(found)) if sys.stdout.isatty() else found, end="")
+    return None
+
+
+def promote(
+    command: typer.Context,
+    scenario: ScenarioName,
+    bundle: Which = "draft",
+    force: Annotated[bool, Option("--force", help="Serve it without proof, and record that.")] = False,
+    max_rollouts: MaxRollouts = None,
+    max_calls: MaxCalls = None,
+    max_usd: MaxUsd = None,
+    max_minutes: MaxMinutes = None,
+    concurrency: Concurrency = None,
+    price: Price = None,
+    as_json: Json = False,
+) -> None:
+    """Put the draft through the promotion gate, and serve it if it wins."""
+    from autoctx.api import serving
+
+    workspace, db, name = _open(scenario)
+    if force:
+        found = serving.force(workspace, db, name, bundle)
+        return show(as_json, asdict(found) | {"promoted": True, "forced": True}, [_standing(found)])
+    from autoctx.api import running
+
+    candidate = serving.candidate_of(workspace, db, name, bundle)
+    options = options_of(command, "scenario", "bundle", "force") | {"gens": 0}
+    with progress() as listener:
+        result = running.start(workspace, name, options, listener, candidate.digest)
+    return finish(result, as_json)
+
+
+def rollback(scenario: ScenarioName, as_json: Json = False) -> None:
+    """Serve what was served before the last promotion."""
+    from autoctx.api import serving
+
+    found = serving.rollback(*_open(scenario))
+    show(as_json, found, [_standing(found)])
+
+
+def history(scenario: ScenarioName, as_json: Json = False) -> None:
+    """List what a scenario has served, and every trial."""
+    from autoctx.api import serving
+
+    found = serving.history(*_open(scenario)[1:])
+    notes = {"force": "forced, without proof", "rollback": "rolled back to this", "baseline": "the baseline"}
+    rows = [
+        (s.created_at, s.action, s.bundle[:12], notes.get(s.action, f"by trial {s.trial}"))
+        for s in found.servings
+    ]
+    for trial in found.trials:
+        outcome = trial.verdict.describe() if trial.verdict and trial.state != "open" else "not finished"
+        credit = f"; credit: {', '.join(sorted(set(trial.credit.values())))}" if trial.credit else ""
+        detail = f"{trial.change}. {outcome}; level {trial.level:.3g}{credit}"
+        rows.append((trial.created_at, f"trial {trial.id}", trial.candidate[:12], detail))  # type: ignore[arg-type]
+    show(as_json, found, [_standing(found), *columns([(at[:19], *rest) for at, *rest in sorted(rows)])])

@@ -1,0 +1,49 @@
+"""Errors that reach the user. Each message names the cause and the fix."""
+
+import re
+
+
+class AutoctxError(Exception):
+    """Something failed at run time."""
+
+    exit_code = 1
+
+
+class InputError(AutoctxError):
+    """The request, a setting or a file is wrong."""
+
+    exit_code = 2
+
+
+class Halt(Exception):
+    """Work has to end here for an ordinary reason, such as a cap or a request to stop."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+    @property
+    def on_request(self) -> bool:
+        return self.reason in ("stopped", "interrupted")
+
+
+class CallError(Exception):
+    """One call to a model, an agent or a scorer gave no usable result. The run goes on."""
+
+    def __init__(
+        self, message: str, *, retry: bool = False, billed: bool = True, wait: float | None = None
+    ) -> None:
+        super().__init__(message)
+        self.retry = retry
+        self.billed = billed
+        self.wait = wait
+        """Set when the other side is rate limiting: the seconds that it asked for, or 0."""
+
+    @classmethod
+    def rate_limited(cls, message: str, retry_after: str | None) -> "CallError":
+        seconds = re.fullmatch(r"\d+(\.\d+)?", retry_after or "")
+        return cls(message, retry=True, billed=False, wait=float(seconds[0]) if seconds else 0.0)
+
+
+class RouteError(AutoctxError):
+    """An endpoint refused in a way that no retry can mend, such as a wrong key."""

@@ -1,0 +1,53 @@
+"""Where a role's calls go, and what passes to and from a model."""
+
+from dataclasses import dataclass
+from typing import Any, Literal, get_args
+
+Role = Literal["competitor", "translator", "analyst", "coach", "architect", "curator"]
+ROLES: tuple[Role, ...] = get_args(Role)
+Tier = Literal["fast", "mid_tier", "frontier"]
+JsonSchema = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Route:
+    """Stored with each run, so it never holds a key."""
+
+    role: Role
+    provider: str
+    model: str
+    base_url: str
+    local: bool
+    tier: Tier
+    constrained: bool
+    max_output_tokens: int
+    price: tuple[float, float] | None = None
+    """The user's own figures: dollars per million tokens in, and out."""
+
+
+@dataclass(frozen=True)
+class Request:
+    messages: list[dict[str, str]]
+    schema: JsonSchema | None = None
+    temperature: float | None = None
+    """Sent to local models only: hosted reasoning models reject it."""
+
+
+@dataclass(frozen=True)
+class Usage:
+    input_tokens: int
+    """Includes cached tokens."""
+    output_tokens: int
+    cache_read_tokens: int = 0
+    cache_write_tokens: int = 0
+    usd: float | None = None
+    """The provider's own figure, where it gives one."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    usage: Usage | None
+    cut_off: bool = False
+    fault: str | None = None
+    """Why a reply that may have been paid for holds no answer."""

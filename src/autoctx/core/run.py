@@ -1,0 +1,105 @@
+"""A run: everything that it needs to be run again, and what it records."""
+
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from typing import Any, Literal
+
+from autoctx.core.route import Role, Route
+from autoctx.core.spend import Caps
+from autoctx.core.text import score
+
+Status = Literal["running", "completed", "stopped", "failed", "interrupted"]
+DraftGate = Literal["rapid", "backpressure", "trend"]
+GateDecision = Literal["advance", "rollback", "skip"]
+
+
+def now() -> str:
+    return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+@dataclass(frozen=True)
+class Definition:
+    """A scenario as it was read: later changes to the user's files do not reach a run that has begun."""
+
+    name: str
+    plugin: str
+    options: str
+    """JSON that only the plugin reads."""
+    learn: str
+    sealed: str
+    """Digests of the two stored sets of cases."""
+
+
+@dataclass(frozen=True)
+class RunConfig:
+    definition: Definition
+    routes: dict[Role, Route]
+    caps: Caps
+    generations: int | None
+    seed: int
+    concurrency: int
+    gate: DraftGate
+    min_delta: float
+    round_size: int
+    architect_every: int
+    max_retries: int
+    context_tokens: int
+    candidate: str | None = None
+    """Set by `promote`: the bundle to try, in place of the best draft."""
+
+
+@dataclass(frozen=True)
+class Run:
+    run_id: str
+    scenario: str
+    status: Status
+    stop_reason: str | None
+    target_generations: int | None
+    agent_provider: str
+    executor_mode: str
+    created_at: str
+    updated_at: str
+    note: str | None
+    """Why the run failed, or why it held no trial."""
+
+
+@dataclass(frozen=True)
+class Generation:
+    run_id: str
+    generation_index: int
+    parent: str
+    child: str | None
+    proposer: str | None
+    change: str
+    gate_decision: GateDecision
+    reason: str
+    mean_score: float | None
+    """The child's score in this round, or the parent's when nothing was proposed."""
+    parent_score: float | None
+    best_score: float | None
+    """The best draft's mean over the learn cases that it has played."""
+    elo: float
+    wins: int
+    losses: int
+    cases: int
+    analysis: str
+    evidence: list[str]
+    """Ids of the learn cases that prompted the change."""
+    status: str = "completed"
+
+    @property
+    def headline(self) -> str:
+        start = f"gen {self.generation_index}: score {score(self.parent_score)}"
+        if self.child is None:
+            return f"{start}, {self.reason}"
+        kept = "kept" if self.gate_decision == "advance" else "rolled back"
+        return f"{start} -> {score(self.mean_score)}, {kept}: {self.change} ({self.proposer})"
+
+
+@dataclass(frozen=True)
+class Event:
+    run_id: str
+    at: str
+    event: str
+    message: str
+    data: dict[str, Any]

@@ -1,0 +1,75 @@
+"""Settings from the environment and `.env`, each with the place that it came from."""
+
+import math
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TypeVar
+
+from dotenv import dotenv_values
+
+from autoctx.core.errors import InputError
+
+PREFIX = "AUTOCONTEXT_"
+Number = TypeVar("Number", int, float)
+Word = TypeVar("Word", bound=str)
+
+
+@dataclass(frozen=True)
+class Setting:
+    value: str
+    origin: str
+
+
+class Settings:
+    def __init__(self, environ: Mapping[str, str], dotenv: Mapping[str, str | None] | None = None) -> None:
+        self.environ = dict(environ)
+        """The user's environment, for their agent and scorer."""
+        self._dotenv = dotenv or {}
+
+    @classmethod
+    def load(cls, root: Path) -> "Settings":
+        try:
+            return cls(os.environ, dotenv_values(root / ".env", encoding="utf-8-sig"))
+        except UnicodeDecodeError as error:
+            raise InputError(".env is not UTF-8 text. Save it again as UTF-8.") from error
+
+    def variable(self, *names: str) -> Setting | None:
+        """The first of these variables that is set; the environment wins over `.env`."""
+        for name in names:
+            for values, place in ((self.environ, ""), (self._dotenv, " in .env")):
+                if value := (values.get(name) or "").strip():
+                    return Setting(value, name + place)
+        return None
+
+    def find(self, *names: str) -> Setting | None:
+        return self.variable(*(PREFIX + name for name in names))
+
+    def text(self, name: str, default: str) -> str:
+        return found.value if (found := self.find(name)) else default
+
+    def number(self, name: str, default: Number, least: Number) -> Number:
+        found = self.find(name)
+        if found is None:
+            return default
+        try:
+            value = type(default)(found.value)
+            if math.isfinite(value) and value >= least:
+                return value
+        except ValueError:
+            pass
+        kind = "a whole number" if isinstance(default, int) else "a number"
+        raise InputError(f"{found.origin} must be {kind} of at least {least}, not {found.value!r}.")
+
+    def flag(self, name: str, default: bool) -> bool:
+        yes, no = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
+        found = self.find(name)
+        return default if found is None else one_of(found, yes + no) in yes
+
+
+def one_of(setting: Setting, choices: Sequence[Word]) -> Word:
+    for choice in choices:
+        if setting.value.lower() == choice:
+            return choice
+    raise InputError(f"{setting.origin} must be one of {', '.join(choices)}; it is {setting.value!r}.")

@@ -1,0 +1,40 @@
+"""The result of a matched trial of two bundles."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+Decision = Literal["promoted", "refused", "inconclusive", "vetoed", "superseded"]
+Credit = Literal["causal", "paired", "correlated"]
+
+
+@dataclass(frozen=True)
+class Pair:
+    """Both bundles' mean scores on one unit, with failures already counted against the candidate."""
+
+    unit: str
+    incumbent: float
+    candidate: float
+
+    @property
+    def difference(self) -> float:
+        return self.candidate - self.incumbent
+
+
+@dataclass(frozen=True)
+class Verdict:
+    decision: Decision
+    effect: float
+    low: float
+    high: float
+    pairs: int
+    level: float
+    """The chance of a false promotion that the trial was allowed; also that of each bound being wrong."""
+    reason: str
+
+    def describe(self) -> str:
+        if not self.pairs:
+            return f"{self.decision}: {self.reason}"
+        return (
+            f"{self.decision}: {self.effect:+.3f} ({100 * (1 - 2 * self.level):.4g}% interval {self.low:+.3f} to "
+            f"{self.high:+.3f}) on {self.pairs} sealed pairs; {self.reason}"
+        )

@@ -1,0 +1,51 @@
+"""Where a workspace keeps its files."""
+
+import re
+from pathlib import Path
+
+from autoctx.core.errors import InputError
+from autoctx.core.settings import Settings
+
+
+class Workspace:
+    def __init__(self, root: str | Path | None = None) -> None:
+        self.root = Path(root or ".").resolve()
+        if not self.root.is_dir():
+            raise InputError(f"The workspace {self.root} is not a folder.")
+        self.settings = Settings.load(self.root)
+        self.runs = self._path("RUNS_ROOT", Path("runs"))
+        self.knowledge = self._path("KNOWLEDGE_ROOT", Path("knowledge"))
+        self.events = self._path("EVENT_STREAM_PATH", self.runs / "events.ndjson")
+        self.database = self._path("DB_PATH", self.runs / "autoctx.duckdb")
+        if _is_sqlite(self.database):  # autocontext's own database, which stays untouched
+            self.database = self.database.with_name(self.database.name + ".autoctx.duckdb")
+
+    def _path(self, name: str, default: Path) -> Path:
+        return self.root / Path(self.settings.text(name, str(default))).expanduser()
+
+    def active_file(self, scenario: str) -> Path:
+        return self.knowledge / scenario / "context_bundles" / "active.json"
+
+    def show(self, path: Path) -> str:
+        return str(path.relative_to(self.root) if path.is_relative_to(self.root) else path)
+
+
+def _is_sqlite(path: Path) -> bool:
+    # Reading an open DuckDB file would drop this process's lock on it, so our own suffix is not opened.
+    if path.suffix == ".duckdb" or not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return file.read(15) == b"SQLite format 3"
+
+
+def folder_name(name: str, what: str) -> str:
+    """Run ids and scenario names become folders."""
+    usable = (
+        re.fullmatch(r"[^./\\\x00-\x1f-][^/\\\x00-\x1f]*", name) and len(name.encode(errors="replace")) <= 200
+    )
+    if not usable or name.endswith((".duckdb", ".ndjson")):
+        raise InputError(
+            f"{name!r} cannot be a {what}: it names a folder, so keep it short, leave out slashes, "
+            "and do not start it with a dot or a dash."
+        )
+    return name

@@ -1,0 +1,1 @@
+"""Runs users' commands, functions and endpoints within limits on time and output."""

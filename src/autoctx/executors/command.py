@@ -1,0 +1,45 @@
+"""A user's command, run once per call and without a shell."""
+
+import shlex
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+
+from autoctx.core.errors import CallError, InputError
+from autoctx.executors.pipes import exchange
+from autoctx.executors.processes import Processes
+
+
+def words(command: str) -> list[str]:
+    try:
+        return shlex.split(command)
+    except ValueError as error:
+        raise InputError(f"Cannot read the command {command!r}: {error}.") from error
+
+
+class Command:
+    def __init__(self, command: str, processes: Processes) -> None:
+        self.argv, self.processes = words(command), processes
+        program = self.argv[0] if self.argv else ""
+        place = str(processes.cwd / program) if "/" in program else program
+        if not shutil.which(place, path=processes.environ.get("PATH")):
+            hint = "make it executable and write ./ before it, or name its interpreter"
+            fix = hint if (processes.cwd / program).is_file() else "check its name and PATH"
+            raise InputError(f"Cannot run {program!r}: no such program was found; {fix}.")
+
+    def __call__(self, stdin: str, timeout: float, environ: Mapping[str, str] | None = None) -> str:
+        try:
+            process = self.processes.start(self.argv, environ)
+        except OSError as error:
+            raise CallError(f"could not start: {error}", billed=False) from error
+        try:
+            return exchange(process, stdin.encode(), timeout).decode(errors="replace")
+        finally:
+            self.processes.end(process)
+
+
+def scripts(command: str, cwd: Path) -> list[Path]:
+    """The source files that a command names."""
+    suffixes = {".py", ".js", ".mjs", ".cjs", ".ts", ".sh", ".rb", ".pl"}
+    named = [cwd / word for word in words(command) if len(word) < 200 and Path(word).suffix in suffixes]
+    return [path for path in named if path.is_file()]

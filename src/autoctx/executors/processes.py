@@ -1,0 +1,88 @@
+"""Child processes that end, with their own children, when their owner closes or dies."""
+
+import contextlib
+import os
+import signal
+import subprocess
+import sys
+import threading
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import IO
+
+from autoctx.core.errors import Halt
+
+Process = subprocess.Popen[bytes]
+
+
+class Processes:
+    def __init__(self, cwd: Path, environ: Mapping[str, str]) -> None:
+        self.cwd, self.environ = cwd, environ
+        self._lock = threading.Lock()
+        self._reaper: Process | None = None
+        self._live: set[Process] = set()
+        self._closed = False
+
+    def start(
+        self,
+        argv: Sequence[str],
+        extra_environ: Mapping[str, str] | None = None,
+        output: int | IO[bytes] = subprocess.PIPE,
+        pass_fds: Sequence[int] = (),
+    ) -> Process:
+        """In a session of its own, so that Ctrl-C does not break a call that has been paid for."""
+        with self._lock:
+            if self._closed:
+                raise Halt("interrupted")
+            if self._reaper is None:
+                script = str(Path(__file__).with_name("reaper.py"))
+                self._reaper = subprocess.Popen(
+                    [sys.executable, "-IS", script],
+                    stdin=subprocess.PIPE,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.DEVNULL,
+                    bufsize=0,
+                    start_new_session=True,
+                )
+            process = subprocess.Popen(
+                argv,
+                stdin=subprocess.PIPE,
+                stdout=output,
+                stderr=output,
+                bufsize=0,
+                cwd=self.cwd,
+                env={**self.environ, **(extra_environ or {})},
+                start_new_session=True,
+                pass_fds=pass_fds,
+            )
+            self._live.add(process)
+            self._tell(f"+{process.pid}")
+        return process
+
+    def end(self, process: Process) -> None:
+        with self._lock:
+            self._kill(process)
+        for pipe in (process.stdin, process.stdout, process.stderr):
+            if pipe:
+                pipe.close()
+
+    def close(self) -> None:
+        with self._lock:
+            self._closed = True
+            for process in list(self._live):
+                self._kill(process)
+            if self._reaper:
+                self._reaper.communicate()
+                self._reaper = None
+
+    def _kill(self, process: Process) -> None:
+        if process in self._live:
+            self._live.remove(process)
+            with contextlib.suppress(ProcessLookupError, PermissionError):
+                os.killpg(process.pid, signal.SIGKILL)
+            process.wait()
+            self._tell(f"-{process.pid}")
+
+    def _tell(self, line: str) -> None:
+        if self._reaper and self._reaper.stdin:
+            self._reaper.stdin.write(line.encode() + b"\n")

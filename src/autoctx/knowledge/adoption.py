@@ -1,0 +1,51 @@
+"""A person's edit to playbook.md is stored before anything overwrites it, and joins the draft."""
+
+import hashlib
+from pathlib import Path
+
+from autoctx.core.bundle import Bundle, Delta
+from autoctx.knowledge import playbook
+from autoctx.store import bundles, scenarios
+from autoctx.store.database import Database
+
+
+def adopt(db: Database, name: str, path: Path) -> bytes | None:
+    """Returns the bytes that were found, which are now safe to replace."""
+    if not path.is_file():
+        return None
+    content = path.read_bytes()
+    with db.transaction():
+        versions = scenarios.playbooks(db, name) or [("", Bundle().digest)]
+        try:
+            text: str | None = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
+        except UnicodeDecodeError:
+            text = None  # kept whole, and listed in the playbook as unreadable
+        # An editor may save a version that has since been replaced, so the nearest one is its base.
+        written, digest = min(versions, key=lambda version: playbook.distance(version[0], text or ""))
+        if text == written or (text is not None and not text.strip()):
+            return content
+        base = bundles.load_all(db, [digest]).get(digest, Bundle())
+        edited = base if text is None else base.apply(playbook.read_edit(base, written, text))
+        bundles.save(db, base, None, "baseline")
+        bundles.save(db, edited, base.digest, "person")
+        key = hashlib.sha256(content).hexdigest()[:12]
+        scenarios.add_edit(db, name, scenarios.Edit(key, content, base.digest, edited.digest, edited == base))
+    return content
+
+
+def untried(db: Database, name: str) -> tuple[list[str], list[Delta]]:
+    """The edits that have had no round yet, and their changes."""
+    edits = [edit for edit in scenarios.edits(db, name) if not edit.tried]
+    deltas: list[Delta] = []
+    for edit in edits:
+        added, retired = bundles.load(db, edit.edited).changes_from(bundles.load(db, edit.base))
+        deltas += [Delta(retire=c.id) for c in retired if c.kind not in ("instructions", "strategy")]
+        deltas += [Delta(add=component) for component in added]
+    return [edit.digest for edit in edits], deltas
+
+
+def current_draft(db: Database, saved: scenarios.Saved) -> Bundle:
+    with db.transaction():
+        draft = bundles.load(db, saved.draft).apply(untried(db, saved.definition.name)[1])
+        bundles.save(db, draft, saved.draft, "person")
+    return draft

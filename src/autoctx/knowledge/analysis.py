@@ -1,0 +1,63 @@
+"""What can be said about a draft's failures without a model."""
+
+import random
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from itertools import chain, zip_longest
+from statistics import fmean
+
+from autoctx.core.case import Attempt
+from autoctx.core.text import brief
+
+
+@dataclass(frozen=True)
+class Analysis:
+    patterns: list[str]
+    read: list[Attempt]
+    """The failures that a model is shown."""
+    findings: list[str] = field(default_factory=list)
+    """A model's, when one was asked."""
+
+    def markdown(self) -> str:
+        sections = (("Patterns", self.patterns), ("The analyst's findings", self.findings))
+        return "\n".join(
+            f"## {title}\n\n" + "".join(f"- {line}\n" for line in lines) for title, lines in sections if lines
+        )
+
+
+def failures(attempts: Sequence[Attempt]) -> list[Attempt]:
+    return [a for a in attempts if a.outcome.score is not None and not a.outcome.passed]
+
+
+def _symptom(attempt: Attempt) -> str:
+    if attempt.outcome.error:
+        return brief(attempt.outcome.feedback)
+    answered = brief(attempt.outcome.output, 50) or "no answer"
+    return (
+        f"{answered}, where {brief(attempt.case.expected, 50)} was expected"
+        if attempt.case.expected
+        else answered
+    )
+
+
+def analyse(attempts: Sequence[Attempt], read: int, rng: random.Random) -> Analysis:
+    """Groups the failures by symptom, and picks some of each group to be read."""
+    failed = failures(attempts)
+    groups: dict[str, list[Attempt]] = defaultdict(list)
+    for attempt in rng.sample(failed, len(failed)):
+        groups[_symptom(attempt)].append(attempt)
+    sizes = Counter({symptom: len(group) for symptom, group in groups.items()})
+    patterns = [f"{len(failed)} of {len(attempts)} attempts fell short."]
+    patterns += [f"{times} x {symptom}" for symptom, times in sizes.most_common(6)]
+
+    dimensions: dict[str, list[float]] = defaultdict(list)
+    for attempt in attempts:
+        for name, score in attempt.outcome.dimensions.items():
+            dimensions[name].append(score)
+    if weakest := sorted((fmean(scores), name) for name, scores in dimensions.items())[:3]:
+        patterns.append("Weakest: " + ", ".join(f"{brief(name, 30)} {score:.2f}" for score, name in weakest))
+
+    rounds = zip_longest(*(groups[symptom] for symptom, _ in sizes.most_common()))
+    spread = sorted((a for a in chain.from_iterable(rounds) if a), key=lambda a: not a.case.must_pass)
+    return Analysis(patterns, spread[:read])

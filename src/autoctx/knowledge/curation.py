@@ -1,0 +1,114 @@
+"""The curator's rules: which parts of an edit may reach a tournament round."""
+
+import re
+from collections import Counter
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+
+from autoctx.core.bundle import ADVICE, Bundle, Component, Delta
+from autoctx.core.case import Case
+from autoctx.core.text import brief
+from autoctx.knowledge import wording
+
+LEAST_SHARE = 0.3
+MOST_ADVICE_TOKENS = 200
+MARKER = re.compile(r"<!--|(PLAYBOOK|LESSONS|COMPETITOR_HINTS|JUDGE_RESULT)_(START|END)")
+
+
+@dataclass
+class DeadEnds:
+    """What lost its round: whole bundles by digest, and advice by its wording."""
+
+    bundles: set[str] = field(default_factory=set)
+    advice: list[str] = field(default_factory=list)
+
+    def add(self, parent: Bundle, child: Bundle) -> None:
+        self.bundles.add(child.digest)
+        self.advice += [added.text for added in child.changes_from(parent)[0] if added.kind in ADVICE]
+
+
+@dataclass(frozen=True)
+class Curated:
+    deltas: list[Delta]
+    refusals: list[str]
+
+
+@dataclass(frozen=True)
+class Rules:
+    parent: Bundle
+    dead_ends: DeadEnds
+    drafts: Collection[str]
+    read: Sequence[Case]
+    """The cases that the proposer was shown."""
+    learn: Sequence[Case]
+    token_cap: int
+
+    def curate(self, deltas: Sequence[Delta]) -> Curated:
+        """A bad delta is dropped alone. An edit that is bad as a whole is dropped whole."""
+        bundle, kept, refusals = self.parent, [], []
+        # Retirements go first, since they make room and settle contradictions.
+        for delta in sorted(deltas, key=lambda delta: delta.retire is None):
+            if cause := self._against_delta(bundle, delta):
+                subject = (
+                    f'"{brief(delta.add.text, 60)}"'
+                    if delta.add
+                    else f"retiring {brief(delta.retire or '', 20)}"
+                )
+                refusals.append(f"{subject} {cause}")
+            else:
+                bundle = bundle.apply([delta])
+                kept.append(delta)
+        if kept and (cause := self._against_whole(bundle)):
+            return Curated([], [*refusals, f"the edit {cause}"])
+        return Curated(kept, refusals)
+
+    def _against_delta(self, bundle: Bundle, delta: Delta) -> str | None:
+        target = bundle.find(delta.retire) if delta.retire else None
+        if delta.retire and target is None:
+            return "names a component that is not in the playbook"
+        if (target and target.pinned) or (delta.add and delta.add.pinned):
+            return "touches pinned text"
+        if target and (target.kind == "strategy" or (delta.add and target.kind not in ADVICE)):
+            return f"is outside the editable region: it would replace the {target.kind}"
+        if delta.add is None:
+            return None
+        if bundle.apply([delta]).learned_tokens > self.token_cap:
+            return f"would take the playbook over its cap of {self.token_cap} tokens"
+        others = [component for component in bundle.of(*ADVICE) if component != target]
+        return self._against_advice(delta.add, others) if delta.add.kind in ADVICE else None
+
+    def _against_advice(self, new: Component, others: Sequence[Component]) -> str | None:
+        if MARKER.search(new.text):
+            return "would break the playbook's markers"
+        if new.tokens > MOST_ADVICE_TOKENS:
+            return "is too long for one lesson"
+        for other in others:
+            if wording.contradicts(new.text, other.text):
+                return f"contradicts {other.id} without retiring it"
+            if wording.repeats(new.text, other.text):
+                return f"repeats {other.id}"
+        if any(wording.repeats(new.text, dead) for dead in self.dead_ends.advice):
+            return "repeats a dead end"
+        answers = Counter(case.expected for case in self.learn)
+        for case in self.read:
+            expected = case.expected or ""
+            names_both = wording.quotes(new.text, expected, 1) and wording.quotes(new.text, case.input, 2)
+            own_answer = (
+                answers[case.expected] == 1 and len(expected) > 5 and wording.quotes(new.text, expected, 1)
+            )
+            if names_both or own_answer or wording.quotes(new.text, case.input):
+                return "quotes one case as if it were a rule"
+        return None
+
+    def _against_whole(self, child: Bundle) -> str | None:
+        if set(child.components) == set(self.parent.components):
+            return "changes nothing"
+        if child.digest in self.dead_ends.bundles:
+            return "repeats a dead end"
+        if child.digest in self.drafts:
+            return "gives a draft that is already in the pool"
+        # With one or two components, any retirement would count as a collapse.
+        learned = sum(not component.pinned for component in self.parent.components)
+        if learned > 2 and child.learned_tokens < LEAST_SHARE * self.parent.learned_tokens:
+            return f"shrinks the playbook below {LEAST_SHARE:.0%} of its size"
+        return None

@@ -1,0 +1,83 @@
+"""The form of each role's reply. Fields are flat, so that one form serves JSON and Markdown alike."""
+
+import re
+
+from pydantic import BaseModel, Field, create_model
+
+from autoctx.core.bundle import Bundle, Component, Delta, Kind
+from autoctx.core.route import JsonSchema, Tier
+from autoctx.core.strategy import StrategySpace
+
+MOST_DELTAS = 4
+
+
+class Findings(BaseModel):
+    findings: list[str] = Field(
+        [], description="up to three causes that the failures share, one sentence each"
+    )
+
+
+class SimpleEdit(BaseModel):
+    lessons: list[str] = Field([], description="one or two new general lessons, one sentence each")
+
+
+class Edit(SimpleEdit):
+    rules: list[str] = Field([], description='new conditional rules, each as "When <condition>, <action>"')
+    hints: list[str] = Field([], description="new short reminders")
+    revise: list[str] = Field([], description='rewordings, each as "<id>: <new text>"')
+    retire: list[str] = Field([], description="ids of entries that are wrong or no longer needed")
+
+
+class Review(BaseModel):
+    conflicts: list[str] = Field(
+        [], description='each as "<new id> <old id>", where the new entry repeats or contradicts the old'
+    )
+
+
+class PipelineChange(BaseModel):
+    bench: list[str] = Field([], description="names of proposers that should sit out")
+    failures_read: int | None = Field(None, description="how many failures the analyst should read, 2 to 20")
+
+
+def edit_form(tier: Tier) -> type[SimpleEdit]:
+    return SimpleEdit if tier == "fast" else Edit
+
+
+def strategy_form(space: StrategySpace) -> type[BaseModel]:
+    fields = {
+        p.name: (float | None, Field(None, description="a number from 0 to 1")) for p in space.parameters
+    }
+    return create_model("Strategy", **fields)  # type: ignore[call-overload,no-any-return]
+
+
+def schema(form: type[BaseModel]) -> JsonSchema:
+    """Within what both vendors' strict modes accept: all fields required, and no bounds or defaults."""
+    types: dict[object, JsonSchema] = {
+        list[str]: {"type": "array", "items": {"type": "string"}},
+        int | None: {"type": "integer"},
+        float | None: {"type": "number"},
+    }
+    fields = {
+        name: types[f.annotation] | {"description": f.description} for name, f in form.model_fields.items()
+    }
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def to_deltas(edit: SimpleEdit, parent: Bundle) -> list[Delta]:
+    def added(kind: Kind, texts: list[str]) -> list[Delta]:
+        return [
+            Delta(add=Component(kind, " ".join(text.split()))) for text in texts if re.search(r"\w", text)
+        ]
+
+    deltas = added("lesson", edit.lessons)
+    if not isinstance(edit, Edit):
+        return deltas[:2]
+    deltas += added("rule", edit.rules) + added("hint", edit.hints)
+    revisions = []
+    for entry in edit.revise:
+        target, _, text = (part.strip("[] ") for part in entry.partition(":"))
+        old = parent.find(target)
+        kind: Kind = old.kind if old else "lesson"
+        revisions += [Delta(delta.add, target) for delta in added(kind, [text]) if target]
+    retirements = [Delta(retire=target) for entry in edit.retire if (target := entry.strip("[] "))]
+    return retirements[: 2 * MOST_DELTAS] + (revisions + deltas)[:MOST_DELTAS]

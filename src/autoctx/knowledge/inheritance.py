@@ -1,0 +1,60 @@
+"""What a run starts from: the drafts and dead ends of the runs before it."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autoctx.core.bundle import Bundle, Delta
+from autoctx.core.case import Case
+from autoctx.core.codec import decode
+from autoctx.knowledge import adoption
+from autoctx.knowledge.curation import DeadEnds
+from autoctx.knowledge.pool import Draft
+from autoctx.knowledge.search import Search
+from autoctx.store import bundles, generations, scenarios
+from autoctx.store.database import Database
+
+
+def opening_search(
+    db: Database,
+    name: str,
+    before: scenarios.Saved | None,
+    baseline: Bundle,
+    learn: Sequence[Case],
+    epoch: str,
+) -> Search:
+    """`before` is the scenario as it was saved until this run read its files again."""
+    if before and before.search:
+        search = decode(Search, before.search).for_next_run(epoch)
+    else:
+        search = Search(epoch, [Draft(before.draft if before else baseline.digest)])
+
+    new_prompt = []
+    if before and before.baseline != baseline.digest:
+        new_prompt = [Delta(add=component) for component in baseline.of("instructions")]
+    answers = {case.input: case.expected for case in learn if case.expected}
+    drafts: dict[str, Draft] = {}
+    for draft in search.drafts:
+        old = bundles.load(db, draft.digest)
+        relabelled = [
+            Delta(replace(example, answer=answers[example.text]), example.id)
+            for example in old.of("example")
+            if answers.get(example.text, example.answer) != example.answer
+        ]
+        new = old.apply(new_prompt + relabelled)
+        bundles.save(db, new, old.digest, "rebase")
+        drafts[new.digest] = draft if new == old else Draft(new.digest, draft.elo)
+    search.drafts = list(drafts.values())
+    search.edits, search.edit_deltas = adoption.untried(db, name)
+    return search
+
+
+def dead_ends(db: Database, name: str, epoch: str) -> DeadEnds:
+    """An idea that failed with another agent or scorer may work with this one."""
+    lost = [
+        (g.parent, g.child) for g in generations.of_scenario(db, name, epoch) if g.gate_decision == "rollback"
+    ]
+    known = bundles.load_all(db, [digest for pair in lost for digest in pair if digest])
+    found = DeadEnds()
+    for parent, child in lost:
+        found.add(known[parent], known[child or parent])
+    return found

@@ -1,0 +1,103 @@
+"""playbook.md: a bundle as a person reads it, and what a person's edit to that text means.
+
+Each component is one line, so an edit is a set of lines added and removed.
+"""
+
+import html
+import json
+import re
+from collections.abc import Mapping
+
+from autoctx.core.bundle import Bundle, Component, Delta, Kind, strategy_component
+
+SECTIONS: dict[Kind, str] = {
+    "instructions": "Instructions (pinned)",
+    "strategy": "Strategy",
+    "lesson": "Lessons",
+    "rule": "Conditional rules",
+    "example": "Examples",
+    "hint": "Hints",
+}
+MARKERS: dict[Kind, str] = {"lesson": "LESSONS", "hint": "COMPETITOR_HINTS"}
+BREAK, ARROW = " \N{DOWNWARDS ARROW WITH CORNER LEFTWARDS} ", " -> "
+NOTE = re.compile(r"\s*<!--.*?-->")
+
+
+def inline(text: str) -> str:
+    """One line that a Markdown viewer shows as text, and that cannot pose as a marker."""
+    escaped = re.sub(r"&(?=#?\w+;)", "&amp;", text).replace("<", "&lt;").replace("](", "]&#40;")
+    return BREAK.join(escaped.splitlines())
+
+
+def _outline(text: str) -> str:
+    return html.unescape(text.replace(BREAK, "\n"))
+
+
+def marked(name: str, lines: list[str]) -> list[str]:
+    return [f"<!-- {name}_START -->", *lines, f"<!-- {name}_END -->"]
+
+
+def entry(component: Component) -> str:
+    answer = ARROW + inline(component.answer) if component.kind == "example" else ""
+    return f"- [{component.id}] {inline(component.text)}{answer}"
+
+
+def render(bundle: Bundle, evidence: Mapping[str, str]) -> list[str]:
+    """`evidence` is a note per component id."""
+    lines: list[str] = []
+    for kind, title in SECTIONS.items():
+        entries = []
+        for component in bundle.of(kind):
+            if component.pinned:
+                entries += [f"> {inline(line)}".rstrip() for line in component.text.splitlines()]
+            else:
+                note = f" <!-- {evidence[component.id]} -->" if component.id in evidence else ""
+                entries.append(entry(component) + note)
+        if kind in MARKERS:
+            lines += [f"## {title}", "", *marked(MARKERS[kind], entries), ""]
+        elif entries:
+            lines += [f"## {title}", "", *entries, ""]
+    return marked("PLAYBOOK", ["", *lines])
+
+
+def _bare(line: str) -> str:
+    """Without what editors and formatters change on their own."""
+    return re.sub(r"^([-*+]|\d+[.)])\s+", "", NOTE.sub("", line).strip())
+
+
+def distance(one: str, other: str) -> int:
+    return len(set(map(_bare, one.split("\n"))) ^ set(map(_bare, other.split("\n"))))
+
+
+def read_edit(bundle: Bundle, written: str, edited: str) -> list[Delta]:
+    """New text counts wherever it was typed; outside the sections it becomes a lesson."""
+    before, after = set(map(_bare, written.split("\n"))), set(map(_bare, edited.split("\n")))
+    deltas = [Delta(retire=c.id) for c in bundle.components if not c.pinned and _bare(entry(c)) not in after]
+    kinds = {title.lower(): kind for kind, title in SECTIONS.items()}
+    kind: Kind = "lesson"
+    quoted: list[str] = []
+    for line in edited.split("\n"):
+        text = _bare(line)
+        if re.match(r"#+ ", text) or "PLAYBOOK_END" in line:
+            kind = kinds.get(text.lstrip("# ").lower(), "lesson")
+        elif kind == "instructions" and text.startswith(">"):
+            quoted.append(_outline(line.strip()[2 if text.startswith("> ") else 1 :]))
+        elif text and text not in before:
+            deltas.append(Delta(add=_component(kind, _outline(re.sub(r"^\[\w{8}\] ", "", text)))))
+    pinned = [line.rstrip() for c in bundle.of("instructions") for line in c.text.splitlines()]
+    if quoted and quoted != pinned:
+        deltas.append(Delta(add=Component("instructions", "\n".join(quoted))))
+    return deltas
+
+
+def _component(kind: Kind, text: str) -> Component:
+    """Text that does not fit its section is kept as a lesson."""
+    if kind == "example" and ARROW in text:
+        question, _, answer = text.rpartition(ARROW)
+        return Component("example", question, answer)
+    if kind == "strategy":
+        try:
+            return strategy_component({name: float(value) for name, value in json.loads(text).items()})
+        except (ValueError, TypeError, AttributeError):
+            pass
+    return Component(kind if kind in ("rule", "hint") else "lesson", text)

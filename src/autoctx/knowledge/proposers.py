@@ -1,0 +1,117 @@
+"""Proposers that need no model. Each is a seeded function from the evidence to a small edit."""
+
+import random
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from autoctx.core.bundle import ADVICE, Bundle, Component, Delta, strategy_component
+from autoctx.core.case import Attempt, Case
+from autoctx.core.strategy import StrategySpace
+
+MODEL, PERSON = "model", "person"
+MOST_PER_EDIT = 10
+
+
+@dataclass(frozen=True)
+class Material:
+    parent: Bundle
+    attempts: Sequence[Attempt]
+    learn: Sequence[Case]
+    space: StrategySpace | None
+    token_cap: int
+
+
+Proposer = Callable[[Material, random.Random], list[Delta]]
+
+
+def _example(case: Case, answer: str | None) -> list[Component]:
+    return [Component("example", case.input, answer)] if answer else []
+
+
+def corrections(material: Material, rng: random.Random) -> list[Delta]:
+    """Examples from the cases that the parent got wrong, must-pass cases first."""
+    failed = [a.case for a in material.attempts if a.outcome.score is not None and not a.outcome.passed]
+    urgent = [example for case in failed if case.must_pass for example in _example(case, case.expected)]
+    return _add_examples(
+        material, urgent or [e for case in failed for e in _example(case, case.expected)], rng
+    )
+
+
+def coverage(material: Material, rng: random.Random) -> list[Delta]:
+    """Typical examples. Where the data has no answers, the agent's own best ones stand in."""
+    sample = rng.sample(material.learn, min(len(material.learn), 500))
+    offered = [example for case in sample for example in _example(case, case.expected)]
+    scored = [(a.outcome.score, a) for a in material.attempts if a.outcome.score]
+    best = max((score for score, _ in scored), default=0)
+    own = [e for score, a in scored if score == best for e in _example(a.case, a.outcome.output)]
+    return _add_examples(material, offered or own, rng)
+
+
+def _add_examples(material: Material, offered: list[Component], rng: random.Random) -> list[Delta]:
+    """Favours answers that have few examples. At a limit, examples of the commonest answers make room."""
+    held = material.parent.of("example")
+    shown = {example.text for example in held}
+    offered = [e for e in offered if e.text not in shown and e.tokens <= material.token_cap // 2]
+    rng.shuffle(offered)
+    answers = Counter(example.answer for example in held)
+    room = material.token_cap - material.parent.learned_tokens
+    slots = len(material.learn) // 2 - len(held)  # the other half is needed to score them on
+    deltas: list[Delta] = []
+    for _ in range(min(len(offered), max(1, min(MOST_PER_EDIT, len(material.learn) // 6)))):
+        example = min(offered, key=lambda e: answers[e.answer])
+        offered.remove(example)
+        if room + sum(e.tokens for e in held) < example.tokens or slots + len(held) < 1:
+            continue
+        while room < example.tokens or slots < 1:
+            old = max(rng.sample(held, len(held)), key=lambda e: answers[e.answer])
+            held.remove(old)
+            answers[old.answer] -= 1
+            room, slots = room + old.tokens, slots + 1
+            deltas.append(Delta(retire=old.id))
+        answers[example.answer] += 1
+        room, slots = room - example.tokens, slots - 1
+        deltas.append(Delta(add=example))
+    return deltas
+
+
+def trim(material: Material, rng: random.Random) -> list[Delta]:
+    """Drops one piece of advice, so that one kept by luck can still be found out."""
+    advice = material.parent.of(*ADVICE)
+    return [Delta(retire=rng.choice(advice).id)] if advice else []
+
+
+def nudge(material: Material, rng: random.Random) -> list[Delta]:
+    """Moves every number a little."""
+    return _mutate(
+        material, lambda strategy: {name: rng.gauss(value, 0.2) for name, value in strategy.items()}
+    )
+
+
+def leap(material: Material, rng: random.Random) -> list[Delta]:
+    """Draws one or two numbers afresh."""
+
+    def redraw(strategy: dict[str, float]) -> dict[str, float]:
+        names = rng.sample(sorted(strategy), min(len(strategy), rng.randint(1, 2)))
+        return strategy | {name: rng.uniform(-0.1, 1.1) for name in names}  # the ends are often best
+
+    return _mutate(material, redraw)
+
+
+def _mutate(material: Material, change: Callable[[dict[str, float]], dict[str, float]]) -> list[Delta]:
+    if material.space is None:
+        return []
+    current = material.space.defaults() | (material.parent.strategy or {})
+    for _ in range(100):
+        values = {name: round(min(1.0, max(0.0, value)), 2) for name, value in change(current).items()}
+        try:
+            strategy = material.space.complete(values)
+        except ValueError:
+            continue
+        if max(abs(strategy[name] - current[name]) for name in strategy) >= 0.15:  # less would drown in noise
+            return [Delta(add=strategy_component(strategy))]
+    return []
+
+
+FOR_CONTEXT: dict[str, Proposer] = {"coverage": coverage, "corrections": corrections, "trim": trim}
+FOR_STRATEGY: dict[str, Proposer] = {"leap": leap, "nudge": nudge}

@@ -1,0 +1,75 @@
+"""The state of the search between generations. It is committed with each one, and handed to the next run."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field, replace
+from statistics import fmean
+
+from autoctx.core.bundle import Bundle, Delta
+from autoctx.core.case import Case
+from autoctx.knowledge import pool
+from autoctx.knowledge.pipeline import Pipeline
+from autoctx.knowledge.pool import Draft
+
+WINDOW = 8
+BARREN_LIMIT = 4
+
+
+@dataclass
+class Search:
+    epoch: str
+    drafts: list[Draft]
+    pipeline: Pipeline = field(default_factory=Pipeline)
+    cursor: int = 0
+    """Rounds walk the learn cases in a ring, so that which are played never depends on their scores."""
+    generation: int = 0
+    stalled: int = 0
+    """Generations since a child was kept."""
+    barren: int = 0
+    """Generations since anything was proposed."""
+    recent: list[float] = field(default_factory=list)
+    """Parents' scores in the last rounds. They were chosen before these cases were, so luck does not lift them."""
+    opening_score: float = 0.0
+    edits: list[str] = field(default_factory=list)
+    edit_deltas: list[Delta] = field(default_factory=list)
+    """A person's changes to playbook.md, which get the next round."""
+
+    @property
+    def champion(self) -> Draft:
+        return pool.champion(self.drafts)
+
+    def draft(self, digest: str) -> Draft | None:
+        return next((draft for draft in self.drafts if draft.digest == digest), None)
+
+    def next_cases(self, ring: Sequence[Case], count: int, usable: Callable[[Case], bool]) -> list[Case]:
+        """The next usable cases, each at most once. Moves the cursor past them."""
+        chosen: list[Case] = []
+        for _ in ring:
+            if len(chosen) == count:
+                break
+            case = ring[self.cursor % len(ring)]
+            self.cursor += 1
+            if usable(case):
+                chosen.append(case)
+        return chosen
+
+    def on_plateau(self) -> bool:
+        """Nothing is being kept, or what is kept no longer lifts the score, as happens with noise."""
+        if self.stalled >= WINDOW:
+            return True
+        earlier, later = self.recent[-2 * WINDOW : -WINDOW], self.recent[-WINDOW:]
+        return len(earlier) == WINDOW and fmean(later) <= fmean(earlier) + 0.01
+
+    def for_next_run(self, epoch: str) -> "Search":
+        """Scores of another epoch cannot be compared, so then only the champion goes on, unrated."""
+        if epoch != self.epoch:
+            return Search(epoch, [Draft(self.champion.digest)])
+        return Search(epoch, self.drafts, replace(self.pipeline, benched={}), self.cursor)
+
+
+def unseen_by(
+    bundles: Sequence[Bundle], cases: Sequence[Case], read: Sequence[Case] = ()
+) -> Callable[[Case], bool]:
+    """Rules out cases whose answer these bundles hold, or that a role read to write them, and their groups."""
+    shown = {example.text for bundle in bundles for example in bundle.of("example")}
+    units = {case.unit for case in cases if case.input in shown} | {case.unit for case in read}
+    return lambda case: case.unit not in units

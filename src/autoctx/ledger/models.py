@@ -1,0 +1,70 @@
+"""Model calls, through the ledger."""
+
+import re
+import threading
+from dataclasses import replace
+
+from autoctx.core.errors import InputError
+from autoctx.core.route import Reply, Request, Route
+from autoctx.core.settings import PREFIX, Settings
+from autoctx.core.spend import Caps, Charge
+from autoctx.executors.deadline import within
+from autoctx.ledger.ledger import Call, Ledger, PaidError
+from autoctx.providers import prices
+from autoctx.providers.client import Client, connect
+from autoctx.providers.routing import api_key
+
+TIMEOUT = 600.0
+CUT_OFF = f"the reply was cut off; {PREFIX}MAX_OUTPUT_TOKENS raises the limit"
+
+
+def check_route(settings: Settings, route: Route, caps: Caps) -> None:
+    """What can be known to be wrong before the first call."""
+    api_key(settings, route)
+    if caps.max_usd is not None and not prices.is_priced(route):
+        raise InputError(
+            f"The price of {route.model!r} is unknown, so --max-usd could not be kept. Give it in dollars "
+            f"per million tokens with --price {route.model}=IN/OUT, or set {PREFIX}PROVIDER_HOSTING=local "
+            "if the model runs on your own machine."
+        )
+
+
+def without_thinking(reply: Reply) -> Reply:
+    """Servers with no reasoning parser leave the thinking in the text, at times without its opening tag."""
+    text = reply.text.rpartition("</think>")[2]
+    if re.match(r"\s*<think>", text):
+        return replace(reply, text="", cut_off=True)
+    return replace(reply, text=text.strip())
+
+
+class Models:
+    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+        self.ledger, self.settings = ledger, settings
+        self._clients: dict[Route, Client] = {}
+        self._lock = threading.Lock()
+
+    def ask(
+        self, route: Route, request: Request, key: str, *, rollouts: int = 0, timeout: float = TIMEOUT
+    ) -> Reply:
+        """Raises CallError when no attempt gave a reply. A reply that was cut off is still a reply."""
+        with self._lock:
+            if route not in self._clients:
+                self._clients[route] = connect(self.settings, route)
+        client = self._clients[route]
+        most = prices.most(route, request)
+        reserve = Charge(calls=1, rollouts=rollouts, usd=most or 0.0, unpriced=int(most is None))
+
+        def send(seconds: float) -> tuple[Reply, Charge]:
+            # The SDKs' timeouts are per read, so a trickling server would outlast them.
+            reply = without_thinking(within(seconds, lambda: client.send(request, seconds + 1), retry=True))
+            charge = reserve
+            if reply.usage:
+                usd = prices.cost(route, reply.usage)
+                used = reply.usage.input_tokens, reply.usage.output_tokens
+                charge = Charge(1, rollouts, *used, usd=reserve.usd if usd is None else usd)
+                charge = replace(charge, unpriced=int(usd is None and most is None))
+            if reply.fault or not (reply.text or reply.cut_off):
+                raise PaidError(reply.fault or "the model's reply has no content", charge)
+            return reply, charge
+
+        return self.ledger.call(Call(key, route.role, Reply, reserve, send, timeout, route.base_url))

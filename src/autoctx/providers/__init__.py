@@ -1,0 +1,1 @@
+"""Models, reached through their vendors' SDKs."""

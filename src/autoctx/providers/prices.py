@@ -1,0 +1,42 @@
+"""What a model's call costs. A price that nobody knows is None, never zero."""
+
+import json
+
+from genai_prices import Usage as PricedUsage
+from genai_prices import calc_price
+
+from autoctx.core.route import Request, Route, Usage
+
+TURN_OVERHEAD = 16
+REQUEST_OVERHEAD = 512  # providers add hidden instructions, above all for a schema
+
+
+def cost(route: Route, usage: Usage) -> float | None:
+    if usage.usd is not None:
+        return usage.usd
+    if route.price:
+        return (usage.input_tokens * route.price[0] + usage.output_tokens * route.price[1]) / 1e6
+    if route.local:
+        return 0.0
+    priced = PricedUsage(
+        input_tokens=usage.input_tokens,
+        output_tokens=usage.output_tokens,
+        cache_read_tokens=usage.cache_read_tokens,
+        cache_write_tokens=usage.cache_write_tokens,
+    )
+    vendor = route.provider if route.provider in ("anthropic", "openai", "openrouter") else None
+    try:
+        return float(calc_price(priced, route.model, provider_id=vendor).total_price)
+    except (LookupError, ValueError):
+        return None
+
+
+def is_priced(route: Route) -> bool:
+    return cost(route, Usage(1, 1)) is not None
+
+
+def most(route: Route, request: Request) -> float | None:
+    """An upper bound on a call's cost: no token is shorter than a byte."""
+    sent = sum(len(turn["content"].encode()) + TURN_OVERHEAD for turn in request.messages)
+    sent += REQUEST_OVERHEAD + len(json.dumps(request.schema))
+    return cost(route, Usage(sent, route.max_output_tokens))

@@ -1,0 +1,1 @@
+"""Readable projections of the database."""

@@ -1,0 +1,162 @@
+"""The folder knowledge/<scenario>/."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from autoctx.core.bundle import ADVICE, Bundle
+from autoctx.core.run import Generation
+from autoctx.core.text import count, score
+from autoctx.core.workspace import Workspace
+from autoctx.knowledge import adoption, playbook
+from autoctx.knowledge.playbook import inline
+from autoctx.reports import files
+from autoctx.reports.history import History, history_of
+from autoctx.store import bundles, generations, scenarios
+from autoctx.store.database import Database
+
+LISTED = 15
+Known = dict[str, Bundle]
+
+
+def playbook_path(workspace: Workspace, name: str) -> Path:
+    return workspace.knowledge / name / "playbook.md"
+
+
+def write_knowledge(workspace: Workspace, db: Database, name: str) -> None:
+    """A person's edit and the new text are both committed before the file is replaced."""
+    path = playbook_path(workspace, name)
+    while True:
+        found = adoption.adopt(db, name, path)
+        with db.transaction():
+            history, rows = history_of(db, name), generations.of_scenario(db, name)
+            draft = adoption.current_draft(db, scenarios.get(db, name))
+            edits = scenarios.edits(db, name)
+            wanted = [
+                draft.digest,
+                *(s.bundle for s in history.servings),
+                *(t.candidate for t in history.trials),
+            ]
+            wanted += [digest for row in rows if row.child for digest in (row.parent, row.child)]
+            known, parents = bundles.load_all(db, wanted), bundles.parents(db)
+            text = _playbook(history, rows, known, draft, edits)
+            scenarios.add_playbook(db, name, text, history.served)
+        with db.transaction():  # its lock keeps another writer from putting an older bundle back
+            if scenarios.served(db, name) != history.served or found != (
+                path.read_bytes() if path.is_file() else None
+            ):
+                continue
+            for edit in edits:
+                files.write(path.parent / "edits" / f"{edit.digest}.md", edit.content)
+            files.write(path, text)
+            _write_bundles(workspace.active_file(name), history, rows, known, parents, draft)
+        break
+    hints = [playbook.entry(hint) for hint in known[history.served].of("hint")]
+    header = ["# Hints", "", "A copy of the served hints. To change them, edit playbook.md.", ""]
+    files.write(
+        path.parent / "hints.md", "\n".join(header + playbook.marked("COMPETITOR_HINTS", hints)) + "\n"
+    )
+    (path.parent / "tools").mkdir(exist_ok=True)
+
+
+def _write_bundles(
+    active: Path,
+    history: History,
+    rows: list[Generation],
+    known: Known,
+    parents: dict[str, str | None],
+    draft: Bundle,
+) -> None:
+    def manifest(digest: str) -> dict[str, object]:
+        return {
+            "format_version": 1,
+            "digest": digest,
+            "parent": parents[digest],
+            "components": known[digest].manifest(),
+        }
+
+    folder = active.parent
+    for name in ("candidates", "promotions"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    lost = {row.child for row in rows if row.gate_decision == "rollback"} - {row.parent for row in rows}
+    for digest in (known.keys() - lost) | {history.served, draft.digest}:
+        files.write_json(folder / "bundles" / f"{digest}.json", manifest(digest))
+    for digest in {draft.digest, *(trial.candidate for trial in history.trials)}:
+        verdicts = [asdict(t.verdict) for t in history.trials if t.candidate == digest and t.verdict]
+        proven = any(verdict["decision"] == "promoted" for verdict in verdicts)
+        status = "served" if digest == history.served else "promoted" if proven else "unconfirmed"
+        files.write_json(
+            folder / "candidates" / f"{digest}.json",
+            {"status": status, "verdicts": verdicts} | manifest(digest),
+        )
+    for serving in history.servings:
+        if serving.action != "baseline":
+            trial = next((asdict(trial) for trial in history.trials if trial.id == serving.trial), None)
+            files.write_json(
+                folder / "promotions" / f"{serving.number:04}.json", asdict(serving) | {"trial": trial}
+            )
+    files.write_json(
+        active, {"scenario": history.scenario, "standing": history.standing} | manifest(history.served)
+    )
+
+
+def _playbook(
+    history: History, rows: list[Generation], known: Known, draft: Bundle, edits: list[scenarios.Edit]
+) -> str:
+    lines = [
+        f"# Playbook: {inline(history.scenario)}",
+        "",
+        f"Served: {history.served[:12]}, {history.standing}.",
+    ]
+    if draft.digest != history.served:
+        lines += ["", f"The draft {draft.digest[:12]} is unconfirmed. `autoctx context --draft` prints it."]
+    lines += [
+        "",
+        "You may edit this file. Your change joins the draft, and is served once a trial confirms it.",
+        "",
+    ]
+    lines += playbook.render(known[history.served], _evidence(history, rows, known))
+
+    def outcome(row: Generation) -> str:
+        scores = f"{score(row.parent_score)} to {score(row.mean_score)}, better on {row.wins} and worse on {row.losses}"
+        return f"- {inline(row.change)}: {scores} of {count(row.cases, 'case')}; {row.reason} ({_place(row)})"
+
+    lost = [row for row in rows if row.gate_decision == "rollback"]
+    dead = [added for row in lost for added in _added(row, known).of("strategy", *ADVICE)]
+    sections = {
+        "What worked on learn cases": [outcome(row) for row in rows if row.gate_decision == "advance"],
+        "What failed": [outcome(row) for row in lost],
+        "Dead ends": [f"- {component.kind}: {inline(component.text)}" for component in dead],
+        "Your edits": [f"- edits/{edit.digest}.md: {_fate(edit)}" for edit in edits],
+    }
+    for title, entries in sections.items():
+        lines += ["", f"## {title}", "", *entries[-LISTED:]] if entries else []
+    return "\n".join(lines) + "\n"
+
+
+def _fate(edit: scenarios.Edit) -> str:
+    if edit.base == edit.edited:
+        return "kept as a copy, but no change could be read from it; is it saved as UTF-8?"
+    return "has had its round" if edit.tried else "in the draft; the next run gives it a round"
+
+
+def _place(row: Generation) -> str:
+    return f"run {inline(row.run_id)}, generation {row.generation_index}"
+
+
+def _added(row: Generation, known: Known) -> Bundle:
+    return Bundle(tuple(known[row.child or row.parent].changes_from(known[row.parent])[0]))
+
+
+def _evidence(history: History, rows: list[Generation], known: Known) -> dict[str, str]:
+    notes = {}
+    for row in rows:
+        if row.gate_decision == "advance":
+            for added in _added(row, known).components:
+                cases = " ".join(case[:8] for case in row.evidence) if added.kind in ADVICE else ""
+                notes[added.id] = f"{_place(row)}, {row.reason}" + (f", from cases {cases}" if cases else "")
+    for trial in history.trials:
+        for component, label in trial.credit.items():
+            notes[component] = "; ".join(
+                filter(None, [notes.get(component), f"{label} credit in trial {trial.id}"])
+            )
+    return notes

@@ -1,0 +1,119 @@
+"""What a run came to, read from the store."""
+
+import shlex
+from dataclasses import dataclass
+
+from autoctx.core.bundle import describe_change
+from autoctx.core.run import Run, Status
+from autoctx.core.spend import Spend
+from autoctx.core.text import count
+from autoctx.core.verdict import Verdict
+from autoctx.store import bundles, claims, generations, runs, scenarios, trials
+from autoctx.store.database import Database
+
+STOP_REASONS = {
+    "generations": "it ran the generations asked for",
+    "plateau": "the score stopped rising",
+    "all_pass": "every learn case that was tried already passes, so there is nothing to learn from",
+    "no_proposals": "no proposer had a usable change left",
+    "max_rollouts": "it reached --max-rollouts",
+    "max_calls": "it reached --max-calls",
+    "max_usd": "it reached --max-usd",
+    "max_minutes": "it reached --max-minutes",
+    "stopped": "it was asked to stop",
+    "interrupted": "of Ctrl-C",
+    "error": "of an error",
+}
+
+
+@dataclass(frozen=True)
+class RunResult:
+    run_id: str
+    scenario: str
+    status: Status
+    stop_reason: str | None
+    generations_executed: int
+    best_score: float | None
+    """The best draft's mean on the learn cases that it played. Only `verdict` is proof."""
+    current_elo: float
+    promoted: bool
+    verdict: Verdict | None
+    spend: Spend
+    served: str
+    draft: str
+    unconfirmed: bool
+    """The draft differs from the served bundle."""
+    learned: str
+    model_consulted: bool
+    note: str | None
+
+    def summary(self) -> list[str]:
+        why = f", because {STOP_REASONS[self.stop_reason]}" if self.stop_reason else ""
+        lines = [
+            f"Run {self.run_id}: {self.status} after {count(self.generations_executed, 'generation')}{why}."
+        ]
+        if self.status == "failed":
+            lines.append(f"Error: {self.note}")
+        if not self.model_consulted:
+            lines.append("No model was consulted: every proposal came from a model-free search.")
+        lines.append(f"Learned: {self.learned}.")
+        if self.verdict:
+            lines.append(f"Verdict: {self.verdict.describe()}.")
+        elif self.status == "completed":
+            lines.append(f"Verdict: no trial was held: {self.note or 'the caps left no room for one'}.")
+        return [*lines, f"Cost: {self.spend.describe()}.", *self._next_steps()]
+
+    def _next_steps(self) -> list[str]:
+        name, run = shlex.quote(self.scenario), shlex.quote(self.run_id)
+        steps = []
+        if self.promoted:
+            steps.append(
+                f"Use it: autoctx context {name}, or in Python autoctx.load_context({self.scenario!r})."
+            )
+        elif self.unconfirmed:
+            steps.append(
+                f"The draft is unconfirmed, and is not served. Read it: autoctx context {name} --draft"
+            )
+        if self.status not in ("completed", "running"):
+            steps.append(f"Go on: autoctx resume {run}")
+        elif not self.promoted and (self.stop_reason or "").startswith("max_"):
+            steps.append(
+                f"Go on with a higher cap: autoctx resume {run} --{(self.stop_reason or '').replace('_', '-')} N"
+            )
+        return steps
+
+
+def spend_of(db: Database, run: Run) -> Spend:
+    with db.transaction():
+        return Spend.of(
+            claims.total(db, run.run_id), claims.in_doubt(db, run.run_id, live=run.status == "running")
+        )
+
+
+def result_of(db: Database, run_id: str) -> RunResult:
+    with db.transaction():
+        run, state = runs.get(db, run_id), runs.state(db, run_id)
+        rows = generations.of_run(db, run_id)
+        trial = trials.get(db, state.trial) if state.trial is not None else None
+        served = scenarios.served(db, run.scenario)
+        # A run can finish another's trial, and then its own draft is not what was promoted.
+        before, after = (trial.incumbent, trial.candidate) if trial else (state.opening, state.draft)
+        change = describe_change(bundles.load(db, before), bundles.load(db, after))
+        return RunResult(
+            run_id=run_id,
+            scenario=run.scenario,
+            status=run.status,
+            stop_reason=run.stop_reason,
+            generations_executed=len(rows),
+            best_score=rows[-1].best_score if rows else None,
+            current_elo=state.elo,
+            promoted=bool(trial and trial.promoted),
+            verdict=trial.verdict if trial else None,
+            spend=spend_of(db, run),
+            served=served,
+            draft=state.draft,
+            unconfirmed=state.draft != served,
+            learned="nothing new" if before == after else change,
+            model_consulted=run.agent_provider != "deterministic",
+            note=run.note,
+        )

@@ -1,0 +1,1 @@
+"""DuckDB, the one source of truth. No other package writes SQL."""

@@ -1,0 +1,79 @@
+"""The ledger's tables. Both only grow; each run's row carries their running total."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+from typing import Literal
+
+from autoctx.core.run import now
+from autoctx.core.spend import Charge
+from autoctx.store.database import Database
+
+_CHARGE = [field.name for field in fields(Charge)]
+State = Literal["done", "failed", "retried"]
+
+
+@dataclass(frozen=True)
+class Claim:
+    number: int
+    key: str
+    purpose: str
+    charge: Charge
+
+
+@dataclass(frozen=True)
+class Result:
+    number: int
+    key: str
+    state: State
+    value: str
+    charge: Charge
+
+
+def append(db: Database, run_id: str, claims: Sequence[Claim], results: Sequence[Result]) -> None:
+    def row(entry: Claim | Result) -> dict[str, object]:
+        values = asdict(entry)
+        charge = values.pop("charge")
+        return {"run_id": run_id, **values, **charge, "created_at": now()}
+
+    db.insert("claims", [row(claim) for claim in claims])
+    db.insert("results", [row(result) for result in results])
+
+
+def finished(db: Database, run_id: str, keys: Sequence[str]) -> dict[str, Result]:
+    """Any run's successes, but only this run's failures: by the next run their cause may be mended."""
+    rows = db.query(
+        "SELECT number, key, state, value FROM results WHERE key IN (SELECT unnest($2::VARCHAR[])) AND "
+        "(state = 'done' OR state = 'failed' AND run_id = $1 "
+        " AND number >= (SELECT failures_from FROM runs WHERE run_id = $1)) "
+        "ORDER BY run_id = $1, rowid DESC",
+        run_id,
+        list(keys),
+    )
+    return {key: Result(number, key, state, value, Charge()) for number, key, state, value in rows}
+
+
+def next_number(db: Database, run_id: str) -> int:
+    return int(db.value("SELECT count(*) FROM claims WHERE run_id = ?", run_id))
+
+
+def total(db: Database, run_id: str) -> Charge:
+    return Charge(*db.query(f"SELECT {', '.join(_CHARGE)} FROM runs WHERE run_id = ?", run_id)[0])
+
+
+def recomputed_total(db: Database, run_id: str) -> Charge:
+    """From the entries themselves: a claim with no result is charged what it reserved."""
+    sums = ", ".join(f"coalesce(sum(coalesce(r.{name}, c.{name})), 0)" for name in _CHARGE)
+    sql = f"SELECT {sums} FROM claims c LEFT JOIN results r USING (run_id, number) WHERE c.run_id = ?"
+    return Charge(*db.query(sql, run_id)[0])
+
+
+def in_doubt(db: Database, run_id: str, *, live: bool) -> int:
+    """Claims with no result, other than those that a live process is waiting on."""
+    return int(
+        db.value(
+            "SELECT count(*) FROM claims ANTI JOIN results USING (run_id, number) WHERE run_id = $1 "
+            "AND (NOT $2 OR number < (SELECT resumed_at_claim FROM runs WHERE run_id = $1))",
+            run_id,
+            live,
+        )
+    )

@@ -1,0 +1,118 @@
+"""Short transactions on a DuckDB file that several processes share.
+
+A DuckDB writer locks out every other process, readers too. So each transaction takes a file lock,
+attaches the file to a held in-memory connection, and detaches it again.
+"""
+
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import duckdb
+from filelock import FileLock
+
+from autoctx.core.errors import AutoctxError
+from autoctx.core.run import now
+
+Row = tuple[Any, ...]
+ROWS_PER_INSERT = 500
+
+
+class Database:
+    def __init__(self, path: Path, *, create: bool = True) -> None:
+        """Without `create`, a missing file reads as an empty database and nothing is written to disk."""
+        self.path = path
+        self.locks = path.with_name(f".{path.name}.locks")
+        self._on_disk = create or path.exists()
+        self._connection = duckdb.connect(
+            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+        )
+        self._thread_lock = threading.RLock()
+        self._open = False
+        if self._on_disk:
+            self.locks.mkdir(parents=True, exist_ok=True)
+        self._turnstile = FileLock(self.locks / "turnstile", poll_interval=0.002)
+        self._file_lock = FileLock(self.locks / "database", poll_interval=0.002)
+        self._migrate()
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Re-entrant, so that callers can make one transaction of several store functions."""
+        with self._thread_lock:
+            if self._open:
+                yield
+                return
+            try:
+                with self._attached():
+                    self._connection.begin()
+                    self._open = True
+                    try:
+                        yield
+                    except BaseException:
+                        with suppress(duckdb.Error):
+                            self._connection.rollback()
+                        raise
+                    finally:
+                        self._open = False
+                    self._connection.commit()
+            except (duckdb.OperationalError, duckdb.FatalException) as error:
+                raise AutoctxError(
+                    f"Cannot use the database {self.path}: {error}. Check that the disk has room, that the "
+                    "folder is writable, and that no other program has the file open."
+                ) from error
+
+    @contextmanager
+    def _attached(self) -> Iterator[None]:
+        if not self._on_disk:
+            yield
+            return
+        # A waiter holds the turnstile, so that a busy run cannot retake the lock for ever ahead of it.
+        with self._turnstile:
+            self._file_lock.acquire()
+        try:
+            literal = str(self.path).replace("'", "''")
+            self._connection.execute(f"ATTACH '{literal}' AS store (STORAGE_VERSION 'v1.4.0'); USE store")
+            try:
+                yield
+            finally:
+                self._connection.execute("USE memory; DETACH store")
+        finally:
+            self._file_lock.release()
+
+    def query(self, sql: str, *parameters: object) -> list[Row]:
+        with self.transaction():
+            return self._connection.execute(sql, parameters).fetchall()
+
+    def value(self, sql: str, *parameters: object) -> Any:
+        rows = self.query(sql, *parameters)
+        return rows[0][0] if rows else None
+
+    def insert(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+        with self.transaction():
+            for start in range(0, len(rows), ROWS_PER_INSERT):
+                chunk = rows[start : start + ROWS_PER_INSERT]
+                marks = ", ".join(["(" + ", ".join("?" * len(chunk[0])) + ")"] * len(chunk))
+                values = [value for row in chunk for value in row.values()]
+                self.query(f"INSERT INTO {table} ({', '.join(chunk[0])}) VALUES {marks}", *values)
+
+    def update(self, table: str, key: str, value: object, changes: Mapping[str, object]) -> None:
+        assignments = ", ".join(f"{column} = ?" for column in changes)
+        self.query(f"UPDATE {table} SET {assignments} WHERE {key} = ?", *changes.values(), value)
+
+    def _migrate(self) -> None:
+        folder = files("autoctx.store.migrations")
+        scripts = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
+        with self.transaction():
+            self.query("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at VARCHAR)")
+            version = self.value("SELECT coalesce(max(version), 0) FROM migrations")
+            if version > max(scripts):
+                raise AutoctxError(
+                    f"{self.path} has format version {version}, and this autoctx reads up to {max(scripts)}. "
+                    "Upgrade autoctx; the file is unchanged."
+                )
+            for number in sorted(number for number in scripts if number > version):
+                self.query(scripts[number].read_text(encoding="utf-8"))
+                self.insert("migrations", [{"version": number, "applied_at": now()}])

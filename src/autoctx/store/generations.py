@@ -1,0 +1,51 @@
+"""Finished generations and their attempts on learn cases."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, fields
+
+from autoctx.core.run import Generation
+from autoctx.store.database import Database
+
+_COLUMNS = ", ".join(f"g.{field.name}" for field in fields(Generation))
+
+
+@dataclass(frozen=True)
+class StoredAttempt:
+    generation_index: int
+    stage: str
+    """`practice`, or the side in the round: `parent` or `child`."""
+    bundle: str
+    attempt: str
+
+
+def add(db: Database, generation: Generation, played: Sequence[StoredAttempt]) -> None:
+    with db.transaction():
+        db.insert("generations", [asdict(generation)])
+        db.insert("attempts", [{"run_id": generation.run_id} | asdict(attempt) for attempt in played])
+
+
+def of_run(db: Database, run_id: str) -> list[Generation]:
+    rows = db.query(
+        f"SELECT {_COLUMNS} FROM generations g WHERE run_id = ? ORDER BY generation_index", run_id
+    )
+    return [Generation(*row) for row in rows]
+
+
+def of_scenario(db: Database, scenario: str, epoch: str | None = None) -> list[Generation]:
+    rows = db.query(
+        f"SELECT {_COLUMNS} FROM generations g JOIN runs r USING (run_id) "
+        "WHERE r.scenario = $1 AND ($2 IS NULL OR r.epoch = $2) ORDER BY r.created_at, g.generation_index",
+        scenario,
+        epoch,
+    )
+    return [Generation(*row) for row in rows]
+
+
+def attempts(db: Database, run_id: str, generation: int | None = None) -> list[StoredAttempt]:
+    rows = db.query(
+        "SELECT generation_index, stage, bundle, attempt FROM attempts "
+        "WHERE run_id = $1 AND ($2 IS NULL OR generation_index = $2) ORDER BY rowid",
+        run_id,
+        generation,
+    )
+    return [StoredAttempt(*row) for row in rows]

@@ -1,0 +1,1 @@
+"""One Prefect task per role, round and gate."""

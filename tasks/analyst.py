@@ -1,0 +1,33 @@
+"""The analyst reads failures and their feedback."""
+
+from dataclasses import replace
+
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import Attempt
+from autoctx.knowledge import prompting
+from autoctx.knowledge.analysis import Analysis, analyse
+from autoctx.knowledge.forms import Findings
+from autoctx.tasks.consult import consult
+from autoctx.tasks.session import Session
+from autoctx.tasks.step import step
+from autoctx.tasks.translator import read
+
+
+@step("analyst")
+def analyst(
+    session: Session, number: int, parent: Bundle, attempts: list[Attempt], with_model: bool
+) -> Analysis:
+    """A model is paid to read only when a model will use its findings."""
+    most = min(session.search.pipeline.failures_read, max(1, len(session.learn) // 4))
+    analysis = analyse(attempts, most, session.rng(number, "analyst"))
+    route = session.config.routes.get("analyst")
+    if not (with_model and route):
+        return analysis
+    sections = {
+        "task": [session.scenario.description],
+        "playbook": prompting.playbook_lines(parent),
+        "patterns": [f"- {line}" for line in analysis.patterns],
+        "failures": prompting.failure_lines(route, analysis.read),
+    }
+    found = read(session, number, Findings, consult(session, number, "analyst", Findings, sections))
+    return replace(analysis, findings=found.findings[:5] if found else [])

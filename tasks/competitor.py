@@ -1,0 +1,51 @@
+"""The competitor attempts learn cases with the parent and, where a strategy plays, proposes the next."""
+
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import Attempt
+from autoctx.core.strategy import StrategySpace
+from autoctx.knowledge import forms, prompting
+from autoctx.knowledge.analysis import Analysis, failures
+from autoctx.knowledge.search import unseen_by
+from autoctx.scenarios.contact import require_working
+from autoctx.store import generations
+from autoctx.tasks.consult import consult
+from autoctx.tasks.session import Session
+from autoctx.tasks.step import step
+
+LONGEST_HUNT = 300
+
+
+@step("competitor")
+def competitor(session: Session, number: int, parent: Bundle, spare: int) -> list[Attempt]:
+    """The parent's latest attempts replay from the ledger. New ones are made only until one fails."""
+    size = session.config.round_size
+    draft = session.search.draft(parent.digest)
+    played = [session.by_id[case] for case in (draft.scores if draft else ()) if case in session.by_id]
+    usable = unseen_by([parent], session.learn)
+    known = [case for case in played if usable(case) and not case.must_pass][-2 * size :]
+    attempts = session.play(parent, known + session.must_pass)
+
+    taken = {case.id for case in known}
+    fresh = [case for case in session.ring[: 4 * LONGEST_HUNT] if usable(case) and case.id not in taken]
+    session.rng(number, "practice").shuffle(fresh)
+    fresh = fresh[: max(size, min(LONGEST_HUNT, spare))]
+    while fresh and not failures(attempts):
+        batch, fresh = session.play(parent, fresh[:size]), fresh[size:]
+        require_working([attempt.outcome for attempt in batch])
+        attempts += batch
+    return attempts
+
+
+@step("competitor", "generation {number}: competitor's strategy")
+def propose_strategy(
+    session: Session, number: int, parent: Bundle, space: StrategySpace, analysis: Analysis
+) -> str | None:
+    past = generations.of_scenario(session.db, session.name, session.search.epoch)
+    sections = {
+        "task": [session.scenario.description],
+        "parameters": [space.describe()],
+        "playbook": prompting.playbook_lines(parent),
+        "history": [f"- {g.change}: {g.reason}" for g in reversed(past[-40:]) if g.child],
+        "findings": [f"- {line}" for line in analysis.findings + analysis.patterns],
+    }
+    return consult(session, number, "competitor", forms.strategy_form(space), sections)

@@ -1,0 +1,65 @@
+"""Before a look at the sealed cases is spent: must-pass cases, and whether learn cases predict a win."""
+
+from copy import deepcopy
+from statistics import fmean
+
+from autoctx.core.bundle import Bundle
+from autoctx.core.text import brief, count
+from autoctx.gates import power
+from autoctx.gates.design import Design
+from autoctx.knowledge.search import unseen_by
+from autoctx.tasks.allowance import allowance
+from autoctx.tasks.session import Session
+from autoctx.tasks.step import step
+from autoctx.tasks.tournament import play_round
+
+MOST_ROUNDS = 5
+CONVINCED = 0.9
+
+
+@step("must-pass-gate", "must-pass gate")
+def must_pass_gate(session: Session, candidate: Bundle) -> str | None:
+    """The reason for a veto, if there is one."""
+    failed = [attempt for attempt in session.play(candidate, session.must_pass) if not attempt.outcome.passed]
+    if not failed:
+        return None
+    return f"it fails {count(len(failed), 'must-pass case')}, such as {brief(failed[0].case.input)!r}"
+
+
+@step("qualifying-round", "qualifying round")
+def qualifying_round(session: Session, incumbent: Bundle, candidate: Bundle, trial: Design) -> str | None:
+    """Why no trial should open, or None. Plays on while the answer is in doubt and the caps allow."""
+    size = session.config.round_size
+    usable = unseen_by([incumbent, candidate], session.learn)
+    cases = deepcopy(session.search).next_cases(session.ring, MOST_ROUNDS * size, usable)
+    differences: list[float] = []
+    chance, pairs = 0.0, len(trial.units)
+    for start in range(0, len(cases), size):
+        played = play_round(session, incumbent, candidate, cases[start : start + size])
+        differences += [max(-1.0, min(1.0, d / session.scenario.clip)) for d in played.differences]
+        left = allowance(session).rollouts
+        pairs = int(min(len(trial.units), left / trial.rollouts_per_pair))
+        chance = power.power(power.from_evidence(differences), pairs, trial.level)
+        crowded = left - 2 * size < len(trial.units) * trial.rollouts_per_pair and start >= size
+        if chance >= CONVINCED or (start >= size and fmean(differences) <= 0) or (crowded and chance >= 0.5):
+            break
+        if left - 2 * size < power.fewest_pairs(trial.level) * trial.rollouts_per_pair:
+            break
+    if chance >= power.WORTH_A_LOOK:
+        return None
+    gain = fmean(differences) * session.scenario.clip if differences else 0.0
+    found = f"the draft is {gain:+.2f} against the served bundle on {count(len(differences), 'learn case')}"
+    needed = power.pairs_needed(power.from_evidence(differences), trial.level) if gain > 0 else None
+    if needed is None:
+        return f"{found}, which predicts no win"
+    if pairs < len(trial.units) and needed <= len(trial.units):
+        return f"{found}; confirming that takes about {needed} pairs, and the caps leave {pairs}. Raise them"
+    return f"{found}; {rows_advice(needed, trial)}"
+
+
+def rows_advice(pairs: int, trial: Design) -> str:
+    reused = ", whose budget earlier trials have used in part" if trial.earlier else ""
+    return (
+        f"confirming that takes about {pairs} sealed pairs, and there are {len(trial.units)}{reused}. "
+        f"About {trial.rows_for(pairs):,} rows in all would do"
+    )

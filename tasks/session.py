@@ -1,0 +1,85 @@
+"""A live run: what its tasks work with. Nothing here imports Prefect."""
+
+import random
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import Attempt, Case
+from autoctx.core.codec import decode, encode
+from autoctx.core.errors import Halt
+from autoctx.core.hashing import digest, seeded
+from autoctx.core.run import RunConfig
+from autoctx.knowledge import inheritance, proposers
+from autoctx.knowledge.search import Search
+from autoctx.ledger.models import Models
+from autoctx.reports.events import EventLog
+from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.contact import Contact
+from autoctx.store import bundles, cases, runs
+
+T = TypeVar("T")
+current: ContextVar["Session"] = ContextVar("session")
+"""A flow's parameters go to the Prefect server, so the session reaches it this way."""
+
+
+class Session:
+    """A plain class, since Prefect would walk every field of a dataclass on each task call."""
+
+    def __init__(self, config: RunConfig, scenario: Scenario, models: Models, log: EventLog) -> None:
+        self.config, self.scenario, self.models, self.log = config, scenario, models, log
+        self.books = models.ledger.books
+        self.db, self.run_id, self.name = self.books.db, self.books.run_id, config.definition.name
+        state = runs.state(self.db, self.run_id)
+        self.leg = state.leg
+        self.search = decode(Search, state.search)
+        self.dead_ends = inheritance.dead_ends(self.db, self.name, self.search.epoch)
+        self.learn = cases.load(self.db, config.definition.learn)
+        self.by_id = {case.id: case for case in self.learn}
+        self.must_pass = [case for case in self.learn if case.must_pass]
+        ordinary = [case for case in self.learn if not case.must_pass]
+        self.ring = sorted(ordinary, key=lambda case: digest(config.seed, case.id))
+        self._bundles: dict[str, Bundle] = {}
+        self.contact = Contact(scenario, models, len(self.learn) // 2)
+
+    @property
+    def model_free(self) -> dict[str, proposers.Proposer]:
+        return proposers.FOR_STRATEGY if self.scenario.space else proposers.FOR_CONTEXT
+
+    @property
+    def proposers(self) -> list[str]:
+        writer = "competitor" if self.scenario.space else "coach"
+        return [*([proposers.MODEL] if writer in self.config.routes else []), *self.model_free]
+
+    def bundle(self, bundle_digest: str) -> Bundle:
+        if bundle_digest not in self._bundles:
+            self._bundles[bundle_digest] = bundles.load(self.db, bundle_digest)
+        return self._bundles[bundle_digest]
+
+    def rng(self, number: int, *purpose: object) -> random.Random:
+        """The cursor is in the seed so that a later run with the same seed does not repeat this one."""
+        return seeded(self.config.seed, self.search.cursor, number, *purpose)
+
+    def once(self, key: str, kind: type[T], work: Callable[[], T]) -> T:
+        """A committed step: whatever reads the clock, a cap or shared state gives the same answer on resume."""
+        stored = runs.step(self.db, self.run_id, key)
+        if stored is None:
+            stored = encode(work())
+            runs.commit_step(self.db, self.run_id, key, stored)
+        return decode(kind, stored)
+
+    def halt_on_request(self) -> None:
+        if self.books.halted or runs.stop_requested(self.db, self.run_id):
+            raise Halt(self.books.halted or "stopped")
+
+    def emit(self, event: str, message: str, **data: Any) -> None:
+        self.log.emit(event, message, **data)
+
+    def play(self, bundle: Bundle, played: Sequence[Case]) -> list[Attempt]:
+        """Attempts learn cases."""
+        cases.mark_seen(self.db, (case.mark for case in played))
+        outcomes = self.contact.outcomes(bundle, played)
+        if broken := next((outcome for outcome in outcomes if outcome.error), None):
+            self.log.warn(broken.feedback, kind=broken.feedback[:24])
+        return [Attempt(case, outcome) for case, outcome in zip(played, outcomes, strict=True)]
