@@ -29,4 +29,4 @@ lint: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	cd build/__editable__.autoctx-* && $(BIN)/mypy --config-file $(CURDIR)/pyproject.toml --cache-dir $(CURDIR)/.mypy_cache -p autoctx
-	cd build/__editable__.autoctx-* && $(BIN)/lint-imports --no-cache --config $(CURDIR)/pyproject.toml
+	cd build/__editable__.autoctx-* && $(BIN)/lint-imports --no-cache $(CURDIR)/pyproject.toml

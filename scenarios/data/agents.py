@@ -11,14 +11,14 @@ from autoctx.core.case import Case
 from autoctx.core.context import Context
 from autoctx.core.errors import CallError, InputError
 from autoctx.core.hashing import digest
-from autoctx.core.route import JsonSchema, Request, Route
+from autoctx.core.route import Request, Route
 from autoctx.core.settings import PREFIX
 from autoctx.core.spend import Charge
 from autoctx.core.text import brief, storable
 from autoctx.executors import endpoint
 from autoctx.executors.command import Command
 from autoctx.ledger.ledger import Call
-from autoctx.ledger.models import CUT_OFF, Models
+from autoctx.ledger.models import CUT_OFF, TIMEOUT, Models
 from autoctx.scenarios.data.options import DataOptions
 from autoctx.scenarios.data.program import Program, maybe_json
 
@@ -34,24 +34,19 @@ class Answer:
 
 class ModelAgent:
     def __init__(self, options: DataOptions, route: Route) -> None:
-        self.route, self.timeout = route, options.timeout
-        self.schema: JsonSchema | None = None
-        if options.choices and route.constrained:
-            answer = {"answer": {"type": "string", "enum": list(options.choices)}}
-            self.schema = {"type": "object", "properties": answer, "required": ["answer"]}
-            self.schema["additionalProperties"] = False
+        self.route, self.timeout = route, options.timeout or TIMEOUT
         model = route.provider, route.base_url, route.model, route.local, route.max_output_tokens
-        self.identity = digest(model, self.schema, options.agent_version)
+        self.identity = digest(model, route.constrained, options.agent_version)
 
     def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
-        messages = [*Context(bundle).messages, {"role": "user", "content": case.input}]
+        context = Context(bundle)
+        messages = [*context.messages, {"role": "user", "content": case.input}]
+        request = Request(messages, context.schema if self.route.constrained else None, temperature=0.0)
         key = digest("rollout", self.identity, bundle.digest, case.id)
-        reply = models.ask(
-            self.route, Request(messages, self.schema, 0.0), key, rollouts=1, timeout=self.timeout
-        )
+        reply = models.ask(self.route, request, key, rollouts=1, timeout=self.timeout)
         if reply.cut_off:
             return Answer(reply.text, crash=f"failed: {CUT_OFF}")
-        parsed = maybe_json(reply.text) if self.schema else None
+        parsed = maybe_json(reply.text) if context.schema else None
         chosen = parsed.get("answer") if isinstance(parsed, dict) else None
         return Answer(storable(chosen) if isinstance(chosen, str) else reply.text)
 
@@ -77,7 +72,7 @@ class OwnAgent:
         key = digest("rollout", self.identity, bundle.digest, case.id)
         try:
             answer = models.ledger.call(
-                Call(key, "agent", Answer, reserve, send, self.options.timeout, "agent")
+                Call(key, "agent", Answer, reserve, send, self.options.program_timeout, "agent")
             )
         except CallError as error:
             return Answer("", crash=str(error))

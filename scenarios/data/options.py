@@ -29,12 +29,16 @@ class DataOptions:
     choices: tuple[str, ...] = ()
     """The possible answers, when they are a small closed set."""
     scorer: str = "exact"
-    timeout: float = 120.0
+    timeout: float | None = None
     usd_per_rollout: float | None = None
     agent_version: str = ""
     agent_source: str = ""
     scorer_source: str = ""
     """Digests of the code behind each, so that an edit drops remembered results."""
+
+    @property
+    def program_timeout(self) -> float:
+        return self.timeout or 120.0
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A data file as a scenario: the agent answers a row, and the scorer compares."""
 
+import json
 from dataclasses import replace
 
 from autoctx.core.bundle import Bundle, Component
@@ -69,8 +70,12 @@ class DataScenario(Scenario):
 
     def baseline(self) -> Bundle:
         """A user's own agent has a prompt already, so none is derived for it."""
-        prompt = self.options.prompt if self.own_agent else self.description
-        return Bundle((Component("instructions", prompt),) if prompt else ())
+        options = self.options
+        prompt = options.prompt if self.own_agent else self.description
+        pinned = [Component("instructions", prompt)] if prompt else []
+        if options.choices and options.route and options.route.constrained:
+            pinned.append(Component("choices", json.dumps(options.choices, ensure_ascii=False)))
+        return Bundle(tuple(pinned))
 
     def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
         try:
@@ -90,7 +95,7 @@ class DataScenario(Scenario):
                     case,
                     answer.output,
                     models.ledger,
-                    self.options.timeout,
+                    self.options.program_timeout,
                 )
         except CallError as error:
             return Outcome(None, output, f"The scorer {error}", trace=trace, error=True)

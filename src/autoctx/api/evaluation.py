@@ -58,10 +58,8 @@ def evaluate(
     """Uses the learn cases, or the rows of `data`. An agent or scorer given as a function is given again."""
     started, place = time.monotonic(), Workspace(workspace)
     values, functions = with_functions(limits)
-    given = checked(Limits, {key: v for key, v in values.items() if getattr(functions, key, None) is None})
-    options = Options(
-        **given.model_dump(), **{key: values[key] for key in ("agent", "scorer") if values.get(key)}
-    )
+    checked(Limits, {key: value for key, value in values.items() if getattr(functions, key, None) is None})
+    options = checked(Options, values)
     db = Database(place.database, create=False)
     name = scenario_name(db, scenario)
     tested = bundle_of(place, db, name, bundle)

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Callable
 
 import typer
 
@@ -18,13 +19,27 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-for command in (running.run, running.resume, running.stop, reading.status, reading.watch, reading.show):
-    app.command()(command)
-app.command("list")(reading.list_runs)
-for command in (reading.replay, reading.report, running.evaluate, serving.context, serving.promote):
-    app.command()(command)
-for command in (serving.rollback, serving.history, upkeep.verify, upkeep.rebuild, upkeep.doctor):
-    app.command()(command)
+COMMANDS: dict[str, Callable[..., None]] = {
+    "run": running.run,
+    "resume": running.resume,
+    "stop": running.stop,
+    "status": reading.status,
+    "watch": reading.watch,
+    "show": reading.show,
+    "list": reading.list_runs,
+    "replay": reading.replay,
+    "report": reading.report,
+    "evaluate": running.evaluate,
+    "context": serving.context,
+    "promote": serving.promote,
+    "rollback": serving.rollback,
+    "history": serving.history,
+    "verify": upkeep.verify,
+    "rebuild": upkeep.rebuild,
+    "doctor": upkeep.doctor,
+}
+for name, command in COMMANDS.items():
+    app.command(name)(command)
 
 scenario = typer.Typer(help="List and describe scenarios.", rich_markup_mode=None)
 scenario.command("list")(upkeep.list_scenarios)

@@ -61,7 +61,9 @@ def run(
     scorer: Annotated[
         str | None, Option(help="exact (default), contains, number, json, f1, module:function or a command.")
     ] = None,
-    timeout: Annotated[float | None, Option(help="Seconds for one answer or score. Default: 120.")] = None,
+    timeout: Annotated[
+        float | None, Option(help="Seconds for one answer or score. Default: 120, or 600 for a model.")
+    ] = None,
     usd_per_rollout: Annotated[
         float | None, Option(help="The most that one call of your agent costs.")
     ] = None,

@@ -46,7 +46,12 @@ def context(
     found = Context(serving.bundle_of(workspace, db, name, "draft") if draft else served)
     unconfirmed = found.bundle != served
     if as_json:
-        fields = {"context": str(found), "messages": found.messages, "strategy": found.strategy}
+        fields = {
+            "context": str(found),
+            "messages": found.messages,
+            "schema": found.schema,
+            "strategy": found.strategy,
+        }
         return say_json({"scenario": name, "digest": found.digest, "unconfirmed": unconfirmed} | fields)
     if unconfirmed or not str(found):
         print("This draft is unconfirmed." if unconfirmed else "Nothing is served yet.", file=sys.stderr)

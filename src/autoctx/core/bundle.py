@@ -10,7 +10,9 @@ from typing import Literal
 from autoctx.core.hashing import digest
 from autoctx.core.text import brief, count, tokens
 
-Kind = Literal["instructions", "strategy", "lesson", "rule", "hint", "example"]
+Kind = Literal["instructions", "choices", "strategy", "lesson", "rule", "hint", "example"]
+SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy")
+"""A bundle has at most one of each, so a new one takes the old one's place."""
 ADVICE: tuple[Kind, ...] = ("lesson", "rule", "hint")
 
 
@@ -27,7 +29,7 @@ class Component:
 
     @property
     def pinned(self) -> bool:
-        return self.kind == "instructions"
+        return self.kind in ("instructions", "choices")
 
     @property
     def tokens(self) -> int:
@@ -74,8 +76,7 @@ class Bundle:
         components = list(self.components)
         for delta in deltas:
             new = [delta.add] if delta.add and delta.add not in components else []
-            # A bundle has one prompt and one strategy, so a new one takes the old one's place.
-            single = new[0].kind if new and new[0].kind in ("instructions", "strategy") else None
+            single = new[0].kind if new and new[0].kind in SINGLE else None
             at = next((i for i, c in enumerate(components) if c.id == delta.retire or c.kind == single), None)
             if at is None:
                 components += new
@@ -105,7 +106,7 @@ def strategy_component(values: dict[str, float]) -> Component:
 def tally(components: Sequence[Component]) -> str:
     """For instance "2 lessons, 30 examples"."""
     kinds = Counter(component.kind for component in components)
-    names = {"instructions": "the prompt", "strategy": "a strategy"}
+    names = {"instructions": "the prompt", "choices": "the possible answers", "strategy": "a strategy"}
     return ", ".join(names.get(kind) or count(number, kind) for kind, number in kinds.items()) or "nothing"
 
 

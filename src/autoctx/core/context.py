@@ -1,8 +1,10 @@
 """A bundle as an agent receives it: Markdown, or the same as chat turns."""
 
+import json
 from dataclasses import dataclass
 
 from autoctx.core.bundle import Bundle, Kind
+from autoctx.core.route import JsonSchema
 
 HEADINGS: dict[Kind, str] = {"strategy": "Strategy", "lesson": "Lessons", "rule": "Rules", "hint": "Hints"}
 
@@ -22,12 +24,28 @@ class Context:
         return self.bundle.strategy
 
     @property
+    def schema(self) -> JsonSchema | None:
+        """What the model's reply was constrained to in the trial, if anything."""
+        for choices in self.bundle.of("choices"):
+            answer = {"type": "string", "enum": json.loads(choices.text)}
+            return {
+                "type": "object",
+                "properties": {"answer": answer},
+                "required": ["answer"],
+                "additionalProperties": False,
+            }
+        return None
+
+    @property
     def messages(self) -> list[dict[str, str]]:
-        guidance = self._guidance()
+        """Under a schema the examples answer in it too: a small model learns far less from another form."""
+        guidance, constrained = self._guidance(), self.schema is not None
         turns = [{"role": "system", "content": "\n\n".join(guidance)}] if guidance else []
         for example in self.bundle.of("example"):
-            turns.append({"role": "user", "content": example.text})
-            turns.append({"role": "assistant", "content": example.answer})
+            answer = (
+                json.dumps({"answer": example.answer}, ensure_ascii=False) if constrained else example.answer
+            )
+            turns += [{"role": "user", "content": example.text}, {"role": "assistant", "content": answer}]
         return turns
 
     def __str__(self) -> str:

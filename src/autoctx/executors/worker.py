@@ -37,7 +37,8 @@ def call(function: Function, arguments: Arguments, runner: asyncio.Runner) -> ob
         arguments = arguments | {"context": Context(Bundle.from_json(arguments["context"]))}
     parameters = inspect.signature(function).parameters
     spare = [value for name, value in arguments.items() if name not in parameters]
-    positional, keywords = [], {}
+    positional: list[object] = []
+    keywords: Arguments = {}
     for name, parameter in parameters.items():
         if parameter.kind is parameter.VAR_POSITIONAL:
             positional += spare

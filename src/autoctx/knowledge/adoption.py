@@ -3,7 +3,7 @@
 import hashlib
 from pathlib import Path
 
-from autoctx.core.bundle import Bundle, Delta
+from autoctx.core.bundle import SINGLE, Bundle, Delta
 from autoctx.knowledge import playbook
 from autoctx.store import bundles, scenarios
 from autoctx.store.database import Database
@@ -39,7 +39,7 @@ def untried(db: Database, name: str) -> tuple[list[str], list[Delta]]:
     deltas: list[Delta] = []
     for edit in edits:
         added, retired = bundles.load(db, edit.edited).changes_from(bundles.load(db, edit.base))
-        deltas += [Delta(retire=c.id) for c in retired if c.kind not in ("instructions", "strategy")]
+        deltas += [Delta(retire=c.id) for c in retired if c.kind not in SINGLE]
         deltas += [Delta(add=component) for component in added]
     return [edit.digest for edit in edits], deltas
 

@@ -28,9 +28,7 @@ def opening_search(
     else:
         search = Search(epoch, [Draft(before.draft if before else baseline.digest)])
 
-    new_prompt = []
-    if before and before.baseline != baseline.digest:
-        new_prompt = [Delta(add=component) for component in baseline.of("instructions")]
+    new_baseline = before is not None and before.baseline != baseline.digest
     answers = {case.input: case.expected for case in learn if case.expected}
     drafts: dict[str, Draft] = {}
     for draft in search.drafts:
@@ -40,7 +38,10 @@ def opening_search(
             for example in old.of("example")
             if answers.get(example.text, example.answer) != example.answer
         ]
-        new = old.apply(new_prompt + relabelled)
+        new = old.apply(relabelled)
+        if new_baseline:  # the user's prompt or the possible answers have changed
+            pinned = [component for component in baseline.components if component.pinned]
+            new = Bundle((*pinned, *(component for component in new.components if not component.pinned)))
         bundles.save(db, new, old.digest, "rebase")
         drafts[new.digest] = draft if new == old else Draft(new.digest, draft.elo)
     search.drafts = list(drafts.values())

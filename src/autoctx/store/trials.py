@@ -1,7 +1,7 @@
 """Trials and their pairs. A trial's row is its reservation of the false-promotion budget."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Literal
 
 from autoctx.core.run import now
@@ -45,7 +45,9 @@ def _select(db: Database, where: str, *parameters: object) -> list[Trial]:
         f"FROM trials WHERE {where} ORDER BY id",
         *parameters,
     )
-    return [Trial(*trial, verdict=Verdict(*verdict) if verdict[0] else None) for trial, verdict in rows]
+    return [
+        replace(Trial(*trial), verdict=Verdict(*verdict) if verdict[0] else None) for trial, verdict in rows
+    ]
 
 
 def every(db: Database) -> list[Trial]:
