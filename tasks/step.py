@@ -6,8 +6,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from prefect import Task, task
 from prefect.cache_policies import NO_CACHE
-from prefect.context import TaskRunContext
 from prefect.client.schemas.objects import State
+from prefect.context import TaskRunContext
 
 from autoctx.core.errors import AutoctxError, Halt
 from autoctx.core.hashing import digest

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autoctx.api.options import DATA_ONLY, Options
+from autoctx.core.bundle import tally
 from autoctx.core.case import Case
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import InputError
@@ -12,12 +13,13 @@ from autoctx.core.route import Role, Route
 from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.split import split
+from autoctx.knowledge.inheritance import outdated
 from autoctx.scenarios import registry
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.data import columns, rows, scorers, table
 from autoctx.scenarios.data.options import GIVEN, Columns, DataOptions, Functions
 from autoctx.scenarios.data.scenario import DataScenario
-from autoctx.store import cases, scenarios, trials
+from autoctx.store import bundles, cases, scenarios, trials
 from autoctx.store.database import Database
 
 Source = str | Path | Iterable[Mapping[str, object]]
@@ -32,6 +34,8 @@ class Prepared:
     sealed: list[Case]
     routes: dict[Role, Route]
     notes: list[str]
+    gone: frozenset[str] = frozenset()
+    """Answers of a closed set that the last run's data had, and this data has not."""
 
 
 def with_functions(values: Mapping[str, object]) -> tuple[dict[str, object], Functions]:
@@ -99,18 +103,21 @@ def prepare(
     scorers.check_answers(data.scorer, found)
 
     route = None if data.agent else routes.get("competitor", data.route)
-    data = replace(
-        data, route=route, choices=rows.closed_set(found) if data.scorer in ("exact", "contains") else ()
-    )
+    choices = rows.closed_set(found) if data.scorer in ("exact", "contains") else ()
+    answers = {(case.expected or "").casefold() for case in found}
+    gone = frozenset(answer for answer in rows.closed_set(stored) if answer.casefold() not in answers)
+    if gone and (stale := outdated(bundles.load(db, scenarios.served(db, name)), gone)):
+        notes.append(
+            f"The data no longer has the answer {', '.join(sorted(gone))}, which the served bundle still names in "
+            f"{tally(stale)}. The drafts have dropped those."
+        )
     learn, sealed = split(found, cases.seen(db))
-    scenario = DataScenario(data, workspace, functions)
-    definition = Definition(
-        name, registry.DATA, encode(scenario.options), cases.digest_of(learn), cases.digest_of(sealed)
-    )
-    routes = {role: found_route for role, found_route in routes.items() if role != "competitor"}
-    return Prepared(
-        definition, scenario, learn, sealed, routes | ({"competitor": route} if route else {}), notes
-    )
+    scenario = DataScenario(replace(data, route=route, choices=choices), workspace, functions)
+    sets = cases.digest_of(learn), cases.digest_of(sealed)
+    definition = Definition(name, registry.DATA, encode(scenario.options), *sets)
+    routes = {role: other for role, other in routes.items() if role != "competitor"}
+    routes |= {"competitor": route} if route else {}
+    return Prepared(definition, scenario, learn, sealed, routes, notes, gone)
 
 
 def _plugin(db: Database, name: str, options: Options, routes: dict[Role, Route]) -> Prepared:

@@ -99,7 +99,7 @@ def _register(place: Workspace, db: Database, run_id: str, config: RunConfig, pr
         scenarios.save(db, config.definition, baseline.digest)
         adoption.adopt(db, name, playbook_path(place, name))
         search = inheritance.opening_search(
-            db, name, before, baseline, prepared.learn, prepared.scenario.epoch
+            db, name, before, baseline, prepared.learn, prepared.scenario.epoch, prepared.gone
         )
         best = search.champion
         scenarios.set_drafts(db, name, best.digest, encode(search))

@@ -1,17 +1,25 @@
 """What a run starts from: the drafts and dead ends of the runs before it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from autoctx.core.bundle import Bundle, Delta
+from autoctx.core.bundle import ADVICE, Bundle, Component, Delta
 from autoctx.core.case import Case
 from autoctx.core.codec import decode
-from autoctx.knowledge import adoption
+from autoctx.knowledge import adoption, wording
 from autoctx.knowledge.curation import DeadEnds
 from autoctx.knowledge.pool import Draft
 from autoctx.knowledge.search import Search
 from autoctx.store import bundles, generations, scenarios
 from autoctx.store.database import Database
+
+
+def outdated(bundle: Bundle, gone: Collection[str]) -> list[Component]:
+    """Examples and advice that name an answer which the data no longer has."""
+    examples = [example for example in bundle.of("example") if example.answer in gone]
+    return examples + [
+        c for c in bundle.of(*ADVICE) if any(wording.quotes(c.text, answer, 1) for answer in gone)
+    ]
 
 
 def opening_search(
@@ -21,6 +29,7 @@ def opening_search(
     baseline: Bundle,
     learn: Sequence[Case],
     epoch: str,
+    gone: Collection[str],
 ) -> Search:
     """`before` is the scenario as it was saved until this run read its files again."""
     if before and before.search:
@@ -39,6 +48,7 @@ def opening_search(
             if answers.get(example.text, example.answer) != example.answer
         ]
         new = old.apply(relabelled)
+        new = new.apply(Delta(retire=component.id) for component in outdated(new, gone))
         if new_baseline:  # the user's prompt or the possible answers have changed
             pinned = [component for component in baseline.components if component.pinned]
             new = Bundle((*pinned, *(component for component in new.components if not component.pinned)))

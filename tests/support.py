@@ -1,0 +1,137 @@
+"""A toy task: each text names a topic, and each topic has a label that only an example reveals."""
+
+import csv
+import json
+import re
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+from autoctx.core.case import Case
+from autoctx.core.run import Definition, RunConfig
+from autoctx.core.spend import Caps
+from autoctx.core.workspace import Workspace
+from autoctx.gates.split import split
+from autoctx.ledger.books import Books
+from autoctx.ledger.ledger import Ledger
+from autoctx.store import runs
+from autoctx.store.database import Database
+
+LABELS = ["red", "green", "blue", "amber"]
+TOPICS = 16
+
+AGENT = """
+import json, os, re, sys, time
+text = sys.stdin.buffer.read().decode()
+markdown = open(os.environ["AUTOCONTEXT_CONTEXT_FILE"], encoding="utf-8").read()
+with open("calls.log", "a") as log:
+    log.write(json.dumps([text, markdown]) + "\\n")
+topic = re.search(r"topic\\d+x", text)[0]
+answer = next((line.split()[-1] for line in markdown.splitlines() if topic in line), "unknown")
+{extra}
+print(answer)
+"""
+
+
+def rows(count=200, start=0):
+    return [
+        {"text": f"note {i} is about topic{i % TOPICS}x", "label": LABELS[i % TOPICS % len(LABELS)]}
+        for i in range(start, start + count)
+    ]
+
+
+def write_csv(records, name="data.csv"):
+    with Path(name).open("w", newline="", encoding="utf-8") as file:
+        writer = csv.DictWriter(file, list(records[0]))
+        writer.writeheader()
+        writer.writerows(records)
+    return name
+
+
+def sides(records):
+    """The texts of the learn and the sealed rows."""
+    return tuple({case.input for case in side} for side in split([Case(r["text"]) for r in records], ()))
+
+
+def from_examples(text, messages):
+    topic = re.search(r"topic\d+x", text)[0]
+    turns = [turn["content"] for turn in messages if turn["role"] != "system"]
+    return next(
+        (answer for asked, answer in zip(turns[::2], turns[1::2], strict=True) if topic in asked), "unknown"
+    )
+
+
+def learner(text, context):
+    return from_examples(text, context.messages)
+
+
+def command_agent(extra=""):
+    Path("agent.py").write_text(AGENT.format(extra=extra))
+    return f"{sys.executable} -IS agent.py"
+
+
+def agent_calls():
+    log = Path("calls.log")
+    return log.read_text().splitlines() if log.exists() else []
+
+
+def database():
+    return Database(Workspace().database)
+
+
+def wait_until(condition, seconds=120):
+    deadline = time.monotonic() + seconds
+    while not condition():
+        assert time.monotonic() < deadline, "waited too long"
+        time.sleep(0.01)
+
+
+def is_alive(pid):
+    state = subprocess.run(["ps", "-o", "stat=", "-p", str(pid)], capture_output=True, text=True).stdout
+    return bool(state.strip()) and not state.strip().startswith("Z")
+
+
+@dataclass
+class Cli:
+    program: str
+    started: list
+
+    def start(self, *arguments):
+        process = subprocess.Popen(
+            [self.program, *map(str, arguments)],
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            encoding="utf-8",
+        )
+        self.started.append(process)
+        return process
+
+    def __call__(self, *arguments, code=0):
+        done = subprocess.run(
+            [self.program, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=600
+        )
+        assert done.returncode == code, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        return done
+
+    def json(self, *arguments):
+        def refuse(constant):
+            raise AssertionError(f"{constant} is not JSON")
+
+        return json.loads(self(*arguments, "--json").stdout, parse_constant=refuse)
+
+    def error(self, *arguments, code=2):
+        return json.loads(self(*arguments, "--json", code=code).stderr.splitlines()[-1])["error"]
+
+
+def open_ledger(run_id="r", concurrency=8, **caps):
+    """A ledger for a run that has no loop."""
+    db = database()
+    config = RunConfig(
+        Definition("s", "data", "{}", "", ""), {}, Caps(**caps), 0, 0, 1, "rapid", 0, 1, 1, 2, 100
+    )
+    if not runs.exists(db, run_id):
+        runs.create(db, run_id, "evaluate", config, "{}", "epoch")
+    return Ledger(Books(db, run_id, config.caps, time.monotonic()), concurrency, config.max_retries)

@@ -1,0 +1,119 @@
+import sqlite3
+import threading
+import time
+
+import pytest
+from support import database, open_ledger
+
+from autoctx.core.errors import AutoctxError, CallError, Halt
+from autoctx.core.spend import Charge
+from autoctx.core.workspace import Workspace
+from autoctx.ledger.ledger import Call
+from autoctx.store import claims
+
+pytestmark = pytest.mark.usefixtures("here")
+
+
+def call(key, send, usd=0.0):
+    return Call(str(key), "test", str, Charge(1, 1, usd=usd), send, timeout=30)
+
+
+def free(seconds):
+    return "ok", Charge(1, 1)
+
+
+def test_the_claim_is_durable_before_dispatch_and_the_result_before_return():
+    def send(seconds):
+        assert claims.in_doubt(database(), "r", live=False) == 1
+        return "ok", Charge(1, 1, usd=0.25)
+
+    open_ledger().call(call("k", send, usd=1.0))
+    assert claims.in_doubt(database(), "r", live=False) == 0
+    assert claims.total(database(), "r") == Charge(1, 1, usd=0.25)
+
+
+def test_a_claim_in_doubt_stays_charged_and_is_sent_again_under_a_new_one():
+    def dies(seconds):
+        raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        open_ledger().call(call("k", dies, usd=1.0))
+    assert open_ledger().call(call("k", free)) == "ok"
+    assert claims.total(database(), "r") == claims.recomputed_total(database(), "r") == Charge(2, 2, usd=1.0)
+    assert claims.in_doubt(database(), "r", live=False) == 1
+
+
+def test_another_run_reuses_a_success_but_not_a_failure():
+    def crashes(seconds):
+        raise CallError("crashed")
+
+    open_ledger("first").call(call("good", free))
+    for send in (crashes, free):
+        with pytest.raises(CallError):
+            open_ledger("first").call(call("bad", send))
+    second = open_ledger("second")
+    assert second.call(call("good", crashes)) == second.call(call("bad", free)) == "ok"
+    assert second.books.total.calls == 1
+
+
+@pytest.mark.parametrize(
+    ("cap", "sent"), [({"max_calls": 13}, 13), ({"max_rollouts": 7}, 7), ({"max_usd": 1.0}, 15)]
+)
+def test_concurrent_calls_never_pass_a_cap(cap, sent):
+    """Each reserves 0.30 and costs 0.05, so the dollar cap admits another only as others settle."""
+    ledger, dispatched = open_ledger(**cap), []
+
+    def send(seconds):
+        dispatched.append(ledger.books.total.usd)
+        time.sleep(0.01)
+        return "ok", Charge(1, 1, usd=0.05)
+
+    with pytest.raises(Halt, match=next(iter(cap))):
+        ledger.gather(lambda key: ledger.call(call(key, send, usd=0.3)), range(100))
+    assert len(dispatched) == sent
+    assert max(dispatched) <= cap.get("max_usd", 99)
+
+
+def test_a_call_cut_short_by_the_minute_cap_is_in_doubt_and_not_a_failure():
+    def slow(seconds):
+        assert seconds <= 1.2
+        time.sleep(seconds)
+        raise CallError("timed out")
+
+    ledger = open_ledger(max_minutes=0.02)
+    for key in "ab":
+        with pytest.raises(Halt, match="max_minutes"):
+            ledger.call(call(key, slow))
+    assert (ledger.books.total.calls, claims.in_doubt(database(), "r", live=False)) == (1, 1)
+
+
+def test_gather_keeps_order_and_holds_the_concurrency():
+    ledger, meeting, out = open_ledger(concurrency=4), threading.Barrier(4, timeout=30), []
+
+    def work(number):
+        def send(seconds):
+            meeting.wait()
+            out.append(claims.in_doubt(ledger.books.db, "r", live=False))
+            return str(number), Charge(1, 1)
+
+        return ledger.call(call(number, send))
+
+    assert ledger.gather(work, range(12)) == [str(number) for number in range(12)]
+    assert max(out) == 4
+
+
+def test_a_database_from_a_newer_version_is_refused():
+    database().insert("migrations", [{"version": 9999, "applied_at": ""}])
+    with pytest.raises(AutoctxError, match="Upgrade autoctx"):
+        database()
+
+
+def test_an_autocontext_sqlite_file_is_left_untouched(here, monkeypatch):
+    old = here / "it's old.sqlite3"
+    with sqlite3.connect(old) as connection:
+        connection.execute("CREATE TABLE runs (id)")
+    before = old.read_bytes()
+    monkeypatch.setenv("AUTOCONTEXT_DB_PATH", str(old))
+    assert open_ledger().call(call("k", free)) == "ok"
+    assert old.read_bytes() == before
+    assert Workspace().database.is_file()
