@@ -42,7 +42,10 @@ def power(differences: Differences, pairs: int, level: float) -> float:
         mean = sum(share * math.log1p(bet * d) for d, share in differences.items())
         variance = sum(share * (math.log1p(bet * d) - mean) ** 2 for d, share in differences.items())
         if mean > 0:
-            best = max(best, NormalDist().cdf((pairs * mean - goal) / (math.sqrt(pairs * variance) + 1e-9)))
+            spread = math.sqrt(pairs * variance) + 1e-9
+            above, mirrored = (pairs * mean - goal) / spread, (pairs * mean + goal) / spread
+            # The second term is for wealth that meets the goal on the way and would have ended below it.
+            best = max(best, min(1.0, NormalDist().cdf(above) + NormalDist().pdf(above) / mirrored))
     return best
 
 

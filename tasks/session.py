@@ -70,8 +70,9 @@ class Session:
         return decode(kind, stored)
 
     def halt_on_request(self) -> None:
-        if self.books.halted or runs.stop_requested(self.db, self.run_id):
-            raise Halt(self.books.halted or "stopped")
+        self.books.check_for_stop()
+        if self.books.halted:
+            raise Halt(self.books.halted)
 
     def emit(self, event: str, message: str, **data: Any) -> None:
         self.log.emit(event, message, **data)

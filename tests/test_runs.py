@@ -48,7 +48,7 @@ def test_a_run_learns_proves_and_serves_without_showing_a_sealed_case():
     ]
     written = "".join(path.read_text() for path in files)
     assert any(text in written for text in LEARN)
-    assert not any(text in written or text in context for text in SEALED for context in [str(context)])
+    assert not any(text in written + str(context) for text in SEALED)
 
 
 def test_an_agent_that_guesses_is_warned_about_and_not_promoted():

@@ -37,6 +37,7 @@ def spending(log: EventLog, config: RunConfig, started: float) -> Iterator[Model
     ledger = Ledger(books, config.concurrency, config.max_retries)
 
     def show() -> None:
+        books.check_for_stop()  # calls that are backing off make no claim, and would not notice
         if books.halted == "interrupted":
             log.warn("Finishing the calls in flight. Press Ctrl-C again to leave them in doubt.")
         log.tick(Spend.of(books.total).describe())
@@ -49,7 +50,8 @@ def spending(log: EventLog, config: RunConfig, started: float) -> Iterator[Model
     main = threading.current_thread() is threading.main_thread()
     before = signal.signal(signal.SIGINT, interrupt) if main else None
     try:
-        yield Models(ledger, log.workspace.settings)
+        with log.db.bursts():
+            yield Models(ledger, log.workspace.settings)
     finally:
         if main:
             signal.signal(signal.SIGINT, before)

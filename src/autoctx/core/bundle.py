@@ -75,7 +75,8 @@ class Bundle:
         """Additions go last, so that a child's prompt starts with as much of its parent's as possible."""
         components = list(self.components)
         for delta in deltas:
-            new = [delta.add] if delta.add and delta.add not in components else []
+            held = any(c == delta.add and c.id != delta.retire for c in components)
+            new = [delta.add] if delta.add and not held else []
             single = new[0].kind if new and new[0].kind in SINGLE else None
             at = next((i for i, c in enumerate(components) if c.id == delta.retire or c.kind == single), None)
             if at is None:

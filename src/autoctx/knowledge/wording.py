@@ -8,7 +8,7 @@ from autoctx.core.hashing import normalise
 
 FILLER = frozenset(
     "a an the to of in on at for and or is are be it its this that then you your should must always do does "  # noqa: SIM905
-    "when if as with by please make sure remember ensure".split()
+    "when if as with by please make sure remember ensure every each all any".split()
 )
 NEGATIONS = frozenset({"not", "no", "never", "avoid", "cannot"})
 ALIKE = 0.75
@@ -30,7 +30,7 @@ def _words(text: str) -> list[str]:
 
 def _stems(words: list[str]) -> frozenset[str]:
     kept = (word for word in words if word not in FILLER and word not in NEGATIONS)
-    return frozenset(re.sub(r"(?<=\w{3})(ing|ed|es|s|e)$", "", word) for word in kept)
+    return frozenset(re.sub(r"(?<=\w{3})(ing|ies|ed|es|s|e|y)$", "", word) for word in kept)
 
 
 @lru_cache(maxsize=4096)

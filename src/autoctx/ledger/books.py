@@ -10,6 +10,8 @@ from autoctx.store import claims, runs
 from autoctx.store.claims import Claim, Result
 from autoctx.store.database import Database
 
+STOP_CHECK_SECONDS = 0.1
+
 
 @dataclass
 class _Entry:
@@ -28,7 +30,9 @@ class Books:
             self.total = claims.total(db, run_id)
             """What is spent, plus what open claims have reserved."""
             self._next = claims.next_number(db, run_id)
-            self._origin = started - runs.state(db, run_id).seconds
+            state = runs.state(db, run_id)
+        self._origin, self._failures_from = started - state.seconds, state.failures_from
+        self._stop_checked = 0.0
         self.halted: str | None = None
         """Once set, nothing new is claimed."""
         self._closed = False
@@ -45,6 +49,11 @@ class Books:
     @property
     def seconds_left(self) -> float:
         return float("inf") if self.caps.max_minutes is None else self.caps.max_minutes * 60 - self.seconds
+
+    def check_for_stop(self) -> None:
+        self._stop_checked = time.monotonic()
+        if not self.halted and runs.stop_requested(self.db, self.run_id):
+            self.halted = "stopped"
 
     def claim(self, key: str, purpose: str, reserve: Charge) -> Claim | Result:
         """A durable claim, or the result that makes one needless. Raises Halt when it may not be made."""
@@ -101,9 +110,9 @@ class Books:
             self.total = self.total.plus(self._open.pop(result.number).charge, -1).plus(result.charge)
         wanted = [(entry, entry.item) for entry in batch if isinstance(entry.item, Claim)]
         if wanted:
-            known = claims.finished(self.db, self.run_id, [claim.key for _, claim in wanted])
-            if not self.halted and runs.stop_requested(self.db, self.run_id):
-                self.halted = "stopped"
+            known = claims.finished(self.db, self.run_id, [claim.key for _, claim in wanted], self._failures_from)
+            if time.monotonic() - self._stop_checked > STOP_CHECK_SECONDS:
+                self.check_for_stop()
             for entry, claim in wanted:
                 entry.reply = known.get(claim.key) or self._grant(claim)
         granted = [entry.reply for entry in batch if isinstance(entry.reply, Claim)]

@@ -39,17 +39,17 @@ def append(db: Database, run_id: str, claims: Sequence[Claim], results: Sequence
     db.insert("results", [row(result) for result in results])
 
 
-def finished(db: Database, run_id: str, keys: Sequence[str]) -> dict[str, Result]:
+def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int) -> dict[str, Result]:
     """Any run's successes, but only this run's failures: by the next run their cause may be mended."""
-    rows = db.query(
-        "SELECT number, key, state, value FROM results WHERE key IN (SELECT unnest($2::VARCHAR[])) AND "
-        "(state = 'done' OR state = 'failed' AND run_id = $1 "
-        " AND number >= (SELECT failures_from FROM runs WHERE run_id = $1)) "
-        "ORDER BY run_id = $1, rowid DESC",
-        run_id,
-        list(keys),
-    )
-    return {key: Result(number, key, state, value, Charge()) for number, key, state, value in rows}
+    marks = ", ".join("?" * len(keys))
+    found: dict[str, Result] = {}
+    for run, number, key, state, value in db.query(
+        f"SELECT run_id, number, key, state, value FROM results WHERE key IN ({marks})", *keys
+    ):
+        own = run == run_id and (state == "done" or (state == "failed" and number >= failures_from))
+        if own or (state == "done" and key not in found):
+            found[key] = Result(number, key, state, value, Charge())
+    return found
 
 
 def next_number(db: Database, run_id: str) -> int:

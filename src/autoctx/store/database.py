@@ -19,6 +19,8 @@ from autoctx.core.run import now
 
 Row = tuple[Any, ...]
 ROWS_PER_INSERT = 500
+BURST_SECONDS = 0.1
+"""About the longest that a live run keeps others waiting."""
 
 
 class Database:
@@ -31,11 +33,11 @@ class Database:
             config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
         )
         self._thread_lock = threading.RLock()
-        self._open = False
+        self._open = self._linger = False
         if self._on_disk:
             self.locks.mkdir(parents=True, exist_ok=True)
         self._turnstile = FileLock(self.locks / "turnstile", poll_interval=0.002)
-        self._file_lock = FileLock(self.locks / "database", poll_interval=0.002)
+        self._file_lock = FileLock(self.locks / "database", poll_interval=0.002, thread_local=False)
         self._migrate()
 
     @contextmanager
@@ -65,22 +67,51 @@ class Database:
                 ) from error
 
     @contextmanager
-    def _attached(self) -> Iterator[None]:
-        if not self._on_disk:
+    def bursts(self) -> Iterator[None]:
+        """Within this, transactions that follow closely share one attachment, which is most of their cost."""
+        self._linger = True
+        try:
             yield
-            return
+        finally:
+            self._linger = False
+            self._detach()
+
+    @contextmanager
+    def _attached(self) -> Iterator[None]:
+        if self._on_disk and not self._file_lock.is_locked:
+            self._attach()
+        try:
+            yield
+        finally:
+            if not self._linger:
+                self._detach()
+
+    def _attach(self) -> None:
         # A waiter holds the turnstile, so that a busy run cannot retake the lock for ever ahead of it.
         with self._turnstile:
             self._file_lock.acquire()
         try:
             literal = str(self.path).replace("'", "''")
             self._connection.execute(f"ATTACH '{literal}' AS store (STORAGE_VERSION 'v1.4.0'); USE store")
-            try:
-                yield
-            finally:
-                self._connection.execute("USE memory; DETACH store")
-        finally:
+        except BaseException:
             self._file_lock.release()
+            raise
+        if self._linger:
+            timer = threading.Timer(BURST_SECONDS, self._end_burst)
+            timer.daemon = True
+            timer.start()
+
+    def _end_burst(self) -> None:
+        with suppress(duckdb.Error):  # commits are already in the log, and the next transaction reports it
+            self._detach()
+
+    def _detach(self) -> None:
+        with self._thread_lock:
+            if self._file_lock.is_locked:
+                try:
+                    self._connection.execute("USE memory; DETACH store")
+                finally:
+                    self._file_lock.release()
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         with self.transaction():

@@ -25,6 +25,7 @@ class State:
     elo: float
     trial: int | None
     leg: int
+    failures_from: int
     seconds: float
 
 
