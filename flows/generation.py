@@ -4,6 +4,7 @@ from copy import copy
 from dataclasses import replace
 
 from autoctx.core.errors import Halt
+from autoctx.gates.draft import threshold
 from autoctx.knowledge import pool
 from autoctx.knowledge.analysis import failures
 from autoctx.knowledge.proposers import MODEL, PERSON
@@ -45,14 +46,9 @@ def generation(session: Session, number: int, spare: int) -> None:
         played = ring.next_cases(session.ring, config.round_size, usable)
         turn.cursor = ring.cursor
         turn.round = tournament_round(session, number, parent, turn.child, played)
+        needed = threshold(config.gate, config.min_delta, search.stalled)
         turn.kept, turn.reason = draft_gate(
-            number,
-            config.gate,
-            config.min_delta,
-            search.stalled,
-            turn.round.gain,
-            turn.round.must_pass_change,
-            favoured=turn.proposer == PERSON,
+            number, needed, turn.round.gain, turn.round.must_pass_change, favoured=turn.proposer == PERSON
         )
     record(session, turn)
     warn_if_deaf(session, number, turn.round)

@@ -13,6 +13,8 @@ DEARER = 1.25
 """Contexts grow, so later rollouts take more money and time than the mean so far."""
 LEAST_GAIN = 0.1
 QUALIFYING_ROUNDS = 2
+NOISE = 0.1
+"""About the standard error of a gain measured on a few rounds. A reserve that is too small wastes the run."""
 
 
 @dataclass(frozen=True)
@@ -44,14 +46,14 @@ def reserve(config: RunConfig, trial: Design, gain: float, whole: float) -> int:
     if len(trial.units) < power.fewest_pairs(trial.level):
         return 0
     needed = power.pairs_needed(power.for_gain(max(gain, LEAST_GAIN)), trial.level) or len(trial.units)
-    pairs = min(len(trial.units), 1.25 * needed)
+    pairs = min(len(trial.units), 1.5 * needed)
     return int(min(pairs * trial.rollouts_per_pair + 2 * QUALIFYING_ROUNDS * config.round_size, whole / 2))
 
 
 def expected_gain(session: Session) -> float:
     """How far the drafts have come in this run, on learn cases."""
     search = session.search
-    return fmean(search.recent[-4:]) - search.opening_score if search.recent else 0.0
+    return fmean(search.recent[-4:]) - search.opening_score - NOISE if search.recent else 0.0
 
 
 def share_done(session: Session) -> float | None:

@@ -8,7 +8,7 @@ from autoctx.core.text import brief, count
 from autoctx.gates import power
 from autoctx.gates.design import Design
 from autoctx.knowledge.search import unseen_by
-from autoctx.tasks.allowance import allowance
+from autoctx.tasks.allowance import QUALIFYING_ROUNDS, allowance
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import step
 from autoctx.tasks.tournament import play_round
@@ -40,10 +40,11 @@ def qualifying_round(session: Session, incumbent: Bundle, candidate: Bundle, tri
         left = allowance(session).rollouts
         pairs = int(min(len(trial.units), left / trial.rollouts_per_pair))
         chance = power.power(power.from_evidence(differences), pairs, trial.level)
-        crowded = left - 2 * size < len(trial.units) * trial.rollouts_per_pair and start >= size
-        if chance >= CONVINCED or (start >= size and fmean(differences) <= 0) or (crowded and chance >= 0.5):
-            break
-        if left - 2 * size < power.fewest_pairs(trial.level) * trial.rollouts_per_pair:
+        # Near a cap, each further round is paid for with the trial's own pairs.
+        crowded = left - 2 * size < len(trial.units) * trial.rollouts_per_pair
+        settled = fmean(differences) <= 0 or (crowded and chance >= power.WORTH_A_LOOK)
+        no_room = left - 2 * size < power.fewest_pairs(trial.level) * trial.rollouts_per_pair
+        if chance >= CONVINCED or no_room or (settled and len(differences) >= QUALIFYING_ROUNDS * size):
             break
     if chance >= power.WORTH_A_LOOK:
         return None

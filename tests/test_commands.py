@@ -263,7 +263,7 @@ def test_a_plugin_is_found_through_its_entry_point(cli, monkeypatch):
 def test_reading_commands_import_nothing_slow(finished):
     code = (
         "import sys; from autoctx.cli.main import main; sys.argv = ['autoctx', 'status', 'r']; main()\n"
-        "print({'prefect', 'pydantic', 'polars', 'openai', 'anthropic', 'rich', 'jinja2'} & set(sys.modules))"
+        "print({'prefect', 'genai_prices', 'polars', 'openai', 'anthropic', 'rich', 'jinja2'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
         "set()\n"

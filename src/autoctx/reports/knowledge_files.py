@@ -80,7 +80,11 @@ def _write_bundles(
     lost = {row.child for row in rows if row.gate_decision == "rollback"} - {row.parent for row in rows}
     for digest in (known.keys() - lost) | {history.served, draft.digest}:
         files.write_json(folder / "bundles" / f"{digest}.json", manifest(digest))
-    for digest in {draft.digest, *(trial.candidate for trial in history.trials)}:
+    candidates = ({draft.digest} - {history.served}) | {trial.candidate for trial in history.trials}
+    for path in (folder / "candidates").glob("*.json"):
+        if path.stem in parents and path.stem not in candidates:  # an earlier draft
+            path.unlink()
+    for digest in candidates:
         verdicts = [asdict(t.verdict) for t in history.trials if t.candidate == digest and t.verdict]
         proven = any(verdict["decision"] == "promoted" for verdict in verdicts)
         status = "served" if digest == history.served else "promoted" if proven else "unconfirmed"
