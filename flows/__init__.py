@@ -3,4 +3,4 @@
 import os
 
 # Prefect reads this as it is imported, which is next.
-os.environ.setdefault("DO_NOT_TRACK", "1")
+os.environ["DO_NOT_TRACK"] = "1"

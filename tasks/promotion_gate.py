@@ -99,6 +99,8 @@ def promotion_gate(session: Session, trial_id: int) -> None:
             )
         if verdict.decision == "promoted":
             scenarios.serve(db, session.name, "promote", trial.candidate, trial_id)
+            if trial.candidate == session.config.candidate:
+                scenarios.restart_drafts(db, session.name, trial.candidate)
         trials.set_state(db, trial_id, "closed", verdict)
 
 

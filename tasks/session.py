@@ -62,7 +62,7 @@ class Session:
         return seeded(self.config.seed, self.search.cursor, number, *purpose)
 
     def once(self, key: str, kind: type[T], work: Callable[[], T]) -> T:
-        """A committed step: whatever reads the clock, a cap or shared state gives the same answer on resume."""
+        """A committed step: a read of the clock, a cap or shared state that is the same on resume."""
         stored = runs.step(self.db, self.run_id, key)
         if stored is None:
             stored = encode(work())

@@ -23,7 +23,7 @@ def _unexpected(task: object, task_run: object, state: State[Any]) -> bool:
 
 
 def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Task[P, T]]:
-    """Retrying is safe, since finished calls replay from the ledger. Prefect's cache could not promise that."""
+    """Retrying is safe, since finished calls replay from the ledger."""
     return task(
         name=name,
         task_run_name=run_name or f"generation {{number}}: {name}",

@@ -46,7 +46,8 @@ def test_a_command_gets_its_input_and_context_unchanged_in_any_locale(monkeypatc
     monkeypatch.setenv("LC_ALL", "C")
     agent = script(
         "read = lambda name: open(os.environ['AUTOCONTEXT_' + name], encoding='utf-8').read()\n"
-        "print(json.dumps([sys.stdin.buffer.read().decode(), read('CONTEXT_FILE'), json.loads(read('MESSAGES_FILE'))]))"
+        "text = sys.stdin.buffer.read().decode()\n"
+        "print(json.dumps([text, read('CONTEXT_FILE'), json.loads(read('MESSAGES_FILE'))]))"
     )
     assert json.loads(attempt(agent=agent).output) == [TEXT, MARKDOWN, TURNS]
 
@@ -125,7 +126,10 @@ def test_an_answer_counts_although_a_child_keeps_the_pipe_open_and_the_input_is_
 
 def test_a_function_that_dies_is_replaced():
     script(
-        "def go(text, context):\n return {'a': lambda: os._exit(3), 'b': lambda: 1 / 0, 'c': lambda: None}.get(text, lambda: 'yes')()"
+        "def go(text, context):\n"
+        " if text == 'a': os._exit(3)\n"
+        " if text == 'b': 1 / 0\n"
+        " if text == 'd': return 'yes'"
     )
     died, raised, silent, fine = attempt("a", "b", "c", "d", agent="program:go")
     assert "exit status 3" in died.feedback

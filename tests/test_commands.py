@@ -139,6 +139,7 @@ def test_rollback_force_and_promote(cli, finished):
     assert (proven["promoted"], proven["verdict"]["level"], proven["unconfirmed"]) == (True, 0.0125, False)
     actions = [serving["action"] for serving in cli.json("history", "data")["servings"]]
     assert actions == ["baseline", "promote", "rollback", "force", "rollback", "promote"]
+    assert cli.json("context", "data", "--draft")["digest"] == finished.served
     cli("verify")
 
 
@@ -161,7 +162,10 @@ def test_verify_finds_each_kind_of_tampering(cli, finished):
 def test_load_context_needs_only_the_file_and_refuses_a_changed_one(finished, tmp_path_factory):
     elsewhere = tmp_path_factory.mktemp("production")
     copy = Path(shutil.copy("knowledge/data/context_bundles/active.json", elsewhere))
-    code = "import autoctx, sys; print(autoctx.load_context('active.json', query='q').digest, {'prefect', 'duckdb'} & set(sys.modules))"
+    code = (
+        "import autoctx, sys; context = autoctx.load_context('active.json', query='q')\n"
+        "print(context.digest, {'prefect', 'duckdb'} & set(sys.modules))"
+    )
     done = subprocess.run([sys.executable, "-c", code], cwd=elsewhere, capture_output=True, text=True)
     assert done.stdout == f"{finished.served} set()\n"
     copy.write_text(copy.read_text().replace("red", "blue"))
@@ -263,7 +267,7 @@ def test_a_plugin_is_found_through_its_entry_point(cli, monkeypatch):
 def test_reading_commands_import_nothing_slow(finished):
     code = (
         "import sys; from autoctx.cli.main import main; sys.argv = ['autoctx', 'status', 'r']; main()\n"
-        "print({'prefect', 'genai_prices', 'polars', 'openai', 'anthropic', 'rich', 'jinja2'} & set(sys.modules))"
+        "print({'prefect', 'polars', 'openai', 'anthropic', 'rich', 'jinja2'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
         "set()\n"

@@ -2,6 +2,7 @@
 
 import os
 import time
+from itertools import pairwise
 from types import SimpleNamespace
 
 import pytest
@@ -117,7 +118,7 @@ def test_429_backs_off_as_asked_and_costs_nothing(link):
     link.server.script = [Raw(429, ERROR, {"retry-after": "0.3"})] * 4
     link.ask(rollouts=1)
     times = [seen.at for seen in link.server.seen]
-    assert min(later - earlier for earlier, later in zip(times[:-1], times[1:], strict=True)) >= 0.3
+    assert min(later - earlier for earlier, later in pairwise(times)) >= 0.3
     assert (link.books.total.calls, link.books.total.rollouts) == (5, 1)
     assert link.books.total.usd == pytest.approx(300e-6)
 

@@ -1,5 +1,6 @@
 """A user's code, in whichever form they gave it: a command, a function or a URL."""
 
+import inspect
 import json
 import uuid
 from collections.abc import Callable
@@ -30,12 +31,18 @@ def source_digest(program: Program | None, name: str, version: str) -> str:
     """Changes when the code does, as far as that can be seen."""
     if isinstance(program, GivenFunction):
         # An object's state is out of sight, so its results are reused only on the user's word.
-        return "" if version else uuid.uuid4().hex
+        return _source_text(program.function) if version else uuid.uuid4().hex
     if isinstance(program, Command):
         paths = scripts(name, program.processes.cwd)
     else:
         paths = [program.source] if program and program.source and program.source.is_file() else []
     return digest([path.read_bytes().hex() for path in paths])
+
+
+def _source_text(function: Callable[..., object]) -> str:
+    with suppress(OSError, TypeError):  # built in, or typed at a prompt
+        return digest(inspect.getsource(function))
+    return ""
 
 
 def maybe_json(text: str) -> object:

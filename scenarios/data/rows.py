@@ -25,7 +25,8 @@ def to_cases(table: Table, columns: Columns) -> list[Case]:
             if (twin.expected or "").casefold() != (case.expected or "").casefold():
                 raise InputError(
                     f"Rows {first} and {number} of {table.name} are duplicates with different labels: "
-                    f"{brief(case.input)!r} is both {twin.expected!r} and {case.expected!r}. Correct or remove one."
+                    f"{brief(case.input)!r} is both {twin.expected!r} and {case.expected!r}. "
+                    "Correct or remove one."
                 )
             groups = [group for group in (twin.group, case.group) if group]
             case = replace(twin, group=min(groups, default=None), must_pass=twin.must_pass or case.must_pass)

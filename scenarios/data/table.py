@@ -75,8 +75,9 @@ def _delimited(path: Path, text: str) -> list[tuple[int, list[str]]]:
         frame = polars.read_csv(body.encode(), has_header=False, separator=separator, infer_schema=False)
     except polars.exceptions.PolarsError as error:
         raise InputError(
-            f"Cannot read {path.name} as a table: {brief(str(error).splitlines()[0], 160)}. The header must be "
-            f'the first line, and a cell that holds {separator!r}, a quote or a line break must be in "quotes".'
+            f"Cannot read {path.name} as a table: {brief(str(error).splitlines()[0], 160)}. "
+            f"The header must be the first line, and a cell that holds {separator!r}, a quote or a line "
+            'break must be in "quotes".'
         ) from error
     start = len(text) - len(body) + 1
     return [(number, [cell or "" for cell in row]) for number, row in enumerate(frame.iter_rows(), start)]

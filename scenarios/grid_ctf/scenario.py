@@ -34,11 +34,11 @@ class GridCtf(Environment):
     description = (
         f"Capture the flag between two teams of {rules.UNITS} on a {WIDTH} by {HEIGHT} grid with walls. "
         f"Each turn a unit steps, sprints two cells for {rules.SPRINT_COST} energy, or rests and gains "
-        f"{rules.REST_GAIN}. For {rules.TAG_COST} of its {rules.FULL_ENERGY} energy it tags an adjacent enemy "
-        f"who is in its half, who dodges for {rules.DODGE_COST} energy or else drops the flag and sits out "
-        f"{rules.TURNS_OUT} turns. Carrying the enemy's flag into your own half captures it. The first to {rules.CAPTURES_TO_WIN} captures wins, or whoever leads "
-        f"after {rules.TURNS} turns. A win scores 1 and a draw 0.5. You are team A. "
-        f"Opponents: {', '.join(OPPONENTS)}."
+        f"{rules.REST_GAIN}. For {rules.TAG_COST} of its {rules.FULL_ENERGY} energy it tags an adjacent "
+        f"enemy who is in its half, who dodges for {rules.DODGE_COST} energy or else drops the flag and sits "
+        f"out {rules.TURNS_OUT} turns. Carrying the enemy's flag into your own half captures it. The first "
+        f"to {rules.CAPTURES_TO_WIN} captures wins, or whoever leads after {rules.TURNS} turns. A win scores "
+        f"1 and a draw 0.5. You are team A. Opponents: {', '.join(OPPONENTS)}."
     )
     space = SPACE
     round_size = 60

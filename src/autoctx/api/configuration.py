@@ -63,7 +63,8 @@ def create_run(db: Database, run_id: str, kind: runs.Kind, config: RunConfig, pr
     with db.transaction():
         if runs.exists(db, run_id):
             raise InputError(
-                f"The run {run_id!r} already exists. Go on with `autoctx resume {run_id}`, or choose another --run-id."
+                f"The run {run_id!r} already exists. Go on with `autoctx resume {run_id}`, "
+                "or choose another --run-id."
             )
         cases.save(db, prepared.learn)
         cases.save(db, prepared.sealed)

@@ -82,7 +82,8 @@ def evaluate(
         except Halt as halt:
             why = "was interrupted" if halt.on_request else f"reached --{halt.reason.replace('_', '-')}"
             raise AutoctxError(
-                f"The evaluation of {len(played)} cases {why}. Run it again: finished cases are not paid for twice."
+                f"The evaluation of {len(played)} cases {why}. "
+                "Run it again: finished cases are not paid for twice."
             ) from halt
         finally:
             runs.update(db, run_id, status=status)

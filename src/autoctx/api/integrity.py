@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass
+from itertools import pairwise
 
 from autoctx.api.loading import load_context
 from autoctx.core.case import by_unit
@@ -85,7 +86,7 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
 
 def _serving_problems(workspace: Workspace, db: Database, name: str, held: list[Trial]) -> Iterator[str]:
     servings = scenarios.servings(db, name)
-    for before, serving in zip(servings, servings[1:], strict=False):  # noqa: RUF007
+    for before, serving in pairwise(servings):
         proofs = [(t.id, t.incumbent, t.candidate) for t in held if t.promoted]
         if serving.action == "promote" and (serving.trial, before.bundle, serving.bundle) not in proofs:
             yield f"{serving.bundle} was promoted, but no trial shows it beating what was served"

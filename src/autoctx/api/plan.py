@@ -53,7 +53,8 @@ class Plan:
             else "can confirm no gain"
         )
         return [
-            f"{self.scenario}: {self.learn_cases:,} cases to learn from, {self.sealed_cases:,} sealed. Agent: {self.agent}.",
+            f"{self.scenario}: {self.learn_cases:,} cases to learn from, {self.sealed_cases:,} sealed. "
+            f"Agent: {self.agent}.",
             f"Models: {models}." if models else "Provider: deterministic, so no model is consulted.",
             f"Plan: about {count(self.generations, 'generation')} and {self.rollouts:,} rollouts, {cost}.",
             f"A trial of up to {count(self.pairs, 'pair')} at level {self.level:.3g} {reach}.",
@@ -83,8 +84,8 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig) -> Plan:
         prepared.scenario.round_size, len(prepared.learn)
     ):
         warnings.append(
-            f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal properly and "
-            "confirm it. Raise the cap."
+            f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal "
+            "properly and confirm it. Raise the cap."
         )
     if (gain is None or gain > 0.5) and pairs == len(trial.units):
         needed = power.pairs_needed(power.for_gain(USUAL_GAIN), trial.level) or 0

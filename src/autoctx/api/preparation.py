@@ -108,8 +108,8 @@ def prepare(
     gone = frozenset(answer for answer in rows.closed_set(stored) if answer.casefold() not in answers)
     if gone and (stale := outdated(bundles.load(db, scenarios.served(db, name)), gone)):
         notes.append(
-            f"The data no longer has the answer {', '.join(sorted(gone))}, which the served bundle still names in "
-            f"{tally(stale)}. The drafts have dropped those."
+            f"The data no longer has the answer {', '.join(sorted(gone))}, which the served bundle "
+            f"still names in {tally(stale)}. The drafts have dropped those."
         )
     learn, sealed = split(found, cases.seen(db))
     scenario = DataScenario(replace(data, route=route, choices=choices), workspace, functions)

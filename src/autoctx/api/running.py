@@ -60,7 +60,7 @@ def _prepare(
     try:
         if sum(not case.must_pass for case in prepared.learn) < 2:
             raise InputError(
-                f"There is too little data: {count(len(prepared.learn) + len(prepared.sealed), 'distinct row')}. "
+                f"There is too little data: {count(len(prepared.learn + prepared.sealed), 'distinct row')}. "
                 "At least two must fall on the learn side and not be must-pass, so give ten or more."
             )
         return prepared, configure(place.settings, prepared, options), run_id

@@ -43,7 +43,9 @@ def history(db: Database, name: str) -> History:
 def force(workspace: Workspace, db: Database, name: str, which: str) -> History:
     """Serves a bundle without proof, and records that."""
     candidate = candidate_of(workspace, db, name, which)
-    scenarios.serve(db, name, "force", candidate.digest)
+    with db.transaction():
+        scenarios.serve(db, name, "force", candidate.digest)
+        scenarios.restart_drafts(db, name, candidate.digest)
     write_knowledge(workspace, db, name)
     return history_of(db, name)
 
@@ -77,6 +79,6 @@ def rollback(workspace: Workspace, db: Database, name: str) -> History:
         if len(stack) < 2:
             raise InputError(f"{name} serves its baseline, so there is nothing to roll back.")
         scenarios.serve(db, name, "rollback", stack[-2])
-        scenarios.set_drafts(db, name, stack[-2], None)
+        scenarios.restart_drafts(db, name, stack[-2])
     write_knowledge(workspace, db, name)
     return history_of(db, name)

@@ -35,6 +35,6 @@ class Verdict:
         if not self.pairs:
             return f"{self.decision}: {self.reason}"
         return (
-            f"{self.decision}: {self.effect:+.3f} ({100 * (1 - 2 * self.level):.4g}% interval {self.low:+.3f} to "
-            f"{self.high:+.3f}) on {self.pairs} sealed pairs; {self.reason}"
+            f"{self.decision}: {self.effect:+.3f} ({100 * (1 - 2 * self.level):.4g}% interval "
+            f"{self.low:+.3f} to {self.high:+.3f}) on {self.pairs} sealed pairs; {self.reason}"
         )

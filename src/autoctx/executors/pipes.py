@@ -19,7 +19,7 @@ def flooded() -> CallError:
 
 
 def exchange(process: Process, request: bytes, timeout: float, *, one_line: bool = False) -> bytes:
-    """Sends the request and returns stdout: all of it, or with `one_line` a line from a process that stays."""
+    """Sends the request and returns all of stdout, or one line from a process that stays."""
     stdin, stdout, stderr = (
         cast(IO[bytes], pipe) for pipe in (process.stdin, process.stdout, process.stderr)
     )

@@ -27,7 +27,7 @@ class Search:
     barren: int = 0
     """Generations since anything was proposed."""
     recent: list[float] = field(default_factory=list)
-    """Parents' scores in the last rounds. They were chosen before these cases were, so luck does not lift them."""
+    """Parents' scores in the last rounds: on cases that did not choose them, so not lifted by luck."""
     opening_score: float = 0.0
     edits: list[str] = field(default_factory=list)
     edit_deltas: list[Delta] = field(default_factory=list)
@@ -69,7 +69,7 @@ class Search:
 def unseen_by(
     bundles: Sequence[Bundle], cases: Sequence[Case], read: Sequence[Case] = ()
 ) -> Callable[[Case], bool]:
-    """Rules out cases whose answer these bundles hold, or that a role read to write them, and their groups."""
+    """Rules out the groups of cases that these bundles hold, or that a role read to write them."""
     shown = {example.text for bundle in bundles for example in bundle.of("example")}
     units = {case.unit for case in cases if case.input in shown} | {case.unit for case in read}
     return lambda case: case.unit not in units

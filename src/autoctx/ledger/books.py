@@ -110,7 +110,9 @@ class Books:
             self.total = self.total.plus(self._open.pop(result.number).charge, -1).plus(result.charge)
         wanted = [(entry, entry.item) for entry in batch if isinstance(entry.item, Claim)]
         if wanted:
-            known = claims.finished(self.db, self.run_id, [claim.key for _, claim in wanted], self._failures_from)
+            known = claims.finished(
+                self.db, self.run_id, [claim.key for _, claim in wanted], self._failures_from
+            )
             if time.monotonic() - self._stop_checked > STOP_CHECK_SECONDS:
                 self.check_for_stop()
             for entry, claim in wanted:

@@ -28,7 +28,8 @@ def status_fault(
         return RouteError(f"The account is out of credit: {said}. Add credit.")
     if status == 404:
         return RouteError(
-            f"The model {route.model!r} or the address was not found: {said}. Check them with `autoctx doctor`."
+            f"The model {route.model!r} or the address was not found: {said}. "
+            "Check them with `autoctx doctor`."
         )
     if status in (429, 529):
         return CallError.rate_limited(f"Rate limited: {said}", retry_after)

@@ -121,8 +121,11 @@ def _playbook(
     lines += playbook.render(known[history.served], _evidence(history, rows, known))
 
     def outcome(row: Generation) -> str:
-        scores = f"{score(row.parent_score)} to {score(row.mean_score)}, better on {row.wins} and worse on {row.losses}"
-        return f"- {inline(row.change)}: {scores} of {count(row.cases, 'case')}; {row.reason} ({_place(row)})"
+        return (
+            f"- {inline(row.change)}: {score(row.parent_score)} to {score(row.mean_score)}, better on "
+            f"{row.wins} and worse on {row.losses} of {count(row.cases, 'case')}; {row.reason} "
+            f"({_place(row)})"
+        )
 
     lost = [row for row in rows if row.gate_decision == "rollback"]
     dead = [added for row in lost for added in _added(row, known).of("strategy", *ADVICE)]

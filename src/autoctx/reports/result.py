@@ -77,9 +77,8 @@ class RunResult:
         if self.status not in ("completed", "running"):
             steps.append(f"Go on: autoctx resume {run}")
         elif not self.promoted and (self.stop_reason or "").startswith("max_"):
-            steps.append(
-                f"Go on with a higher cap: autoctx resume {run} --{(self.stop_reason or '').replace('_', '-')} N"
-            )
+            flag = (self.stop_reason or "").replace("_", "-")
+            steps.append(f"Go on with a higher cap: autoctx resume {run} --{flag} N")
         return steps
 
 

@@ -69,8 +69,13 @@ def save(db: Database, definition: Definition, baseline: str) -> None:
             serve(db, definition.name, "baseline", baseline)
 
 
-def set_drafts(db: Database, name: str, draft: str, search: str | None) -> None:
+def set_drafts(db: Database, name: str, draft: str, search: str) -> None:
     db.update("scenarios", "name", name, {"draft": draft, "search": search})
+
+
+def restart_drafts(db: Database, name: str, bundle: str) -> None:
+    """After a person chose what is served, the next run starts from that."""
+    db.query("UPDATE scenarios SET draft = $2, search = NULL WHERE name = $1 AND draft <> $2", name, bundle)
 
 
 def add_playbook(db: Database, name: str, text: str, bundle: str) -> None:
