@@ -30,6 +30,7 @@ def read(name, content=None, **wanted):
         ("a.csv", CLEAN.replace(",", ";").replace("lines;", "lines,")),
         ("a.tsv", CLEAN.replace(",", "\t").replace("lines\t", "lines,")),
         ("a.csv", CLEAN + "007,NA\n"),
+        ("a.csv", "Exported today\n\nQuestions,Answers\n" + CLEAN),
         (
             "a.jsonl",
             '{"text": "007", "label": "NA"}\n\n{"label": 1.10, "text": "two\\nlines, {{ x }}"}\n'
@@ -70,6 +71,7 @@ def test_one_input_in_two_groups_cannot_be_on_both_sides(here):
         ("a.csv", CLEAN, {"inputs": ("label",), "expected": "label"}, "gives the answer away"),
         ("a.csv", "text,label\nhi,a\nho,a\nhi,b\n", {}, "Rows 2 and 4 .* different labels"),
         ("a.csv", "text,label\nhi,a\nho,\n", {}, "Row 3 .* nothing in 'label'"),
+        ("a.csv", "My title,\none,two\nhi,a\n", {}, "remove the title"),
         ("a.csv", "text,text\nhi,a\n", {}, "two columns named"),
         ("a.csv", "text,label\nhi,there,a\n", {}, "Cannot read a.csv"),
         ("a.csv", "one,two\nhi,a\nho,b\n", {}, "--expected"),

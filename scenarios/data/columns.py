@@ -6,10 +6,8 @@ from autoctx.core.errors import InputError
 from autoctx.core.hashing import normalise
 from autoctx.core.text import brief
 from autoctx.scenarios.data.options import Columns
-from autoctx.scenarios.data.table import Table
+from autoctx.scenarios.data.table import ANSWER_NAMES, INPUT_NAMES, Table
 
-ANSWER_NAMES = re.compile(r"expected([ _]\w+)?|label|answer|output|target|gold|category|class|intent")
-INPUT_NAMES = re.compile(r"input|text|question|query|prompt|message")
 ID_NAMES = re.compile(r"(\w+[ _])?id|index|column 1")
 
 

@@ -11,6 +11,8 @@ from autoctx.core.errors import InputError
 from autoctx.core.text import brief, storable
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".ndjson", ".json", ".parquet")
+ANSWER_NAMES = re.compile(r"expected([ _]\w+)?|label|answer|output|target|gold|category|class|intent")
+INPUT_NAMES = re.compile(r"input|text|question|query|prompt|message")
 
 
 @dataclass(frozen=True)
@@ -59,7 +61,12 @@ def _table(path: Path, rows: list[tuple[int, list[str]]]) -> Table:
         raise InputError(f"{path.name} is empty: it needs a header and at least one row under it.")
     header = [name.strip() for name in rows[0][1]]
     used = [i for i, name in enumerate(header) if name or any(cells[i].strip() for _, cells in rows[1:])]
-    header = [header[i] or f"column {i + 1}" for i in used]
+    if unnamed := [i for i in used if i and not header[i]]:  # pandas leaves its index, the first, unnamed
+        raise InputError(
+            f"Column {unnamed[0] + 1} of {path.name} has no name. "
+            "Name it, or remove the title above the header."
+        )
+    header = [header[i] or "column 1" for i in used]
     if repeated := [name for name, times in Counter(name.casefold() for name in header).items() if times > 1]:
         raise InputError(f"{path.name} has two columns named {repeated[0]!r}. Rename one.")
     return Table(path.name, header, [(number, [cells[i] for i in used]) for number, cells in rows[1:]])
@@ -68,7 +75,7 @@ def _table(path: Path, rows: list[tuple[int, list[str]]]) -> Table:
 def _delimited(path: Path, text: str) -> list[tuple[int, list[str]]]:
     import polars
 
-    body = text.lstrip("\n")
+    body = _from_header(text)
     first = re.sub(r'"[^"]*"', "", body[:100_000]).partition("\n")[0]
     separator = max("\t,;" if path.suffix.lower() == ".tsv" else ",;\t", key=first.count)
     try:
@@ -79,8 +86,20 @@ def _delimited(path: Path, text: str) -> list[tuple[int, list[str]]]:
             f"The header must be the first line, and a cell that holds {separator!r}, a quote or a line "
             'break must be in "quotes".'
         ) from error
-    start = len(text) - len(body) + 1
+    start = text.count("\n") - body.count("\n") + 1
     return [(number, [cell or "" for cell in row]) for number, row in enumerate(frame.iter_rows(), start)]
+
+
+def _from_header(text: str) -> str:
+    """Drops a title above a header that is known by its names, and empty lines above any other."""
+    lines = text.lstrip("\n").split("\n", 10)
+    for number, line in enumerate(lines[:10]):
+        names = [name.strip(' "').casefold() for name in re.split(r"[,;\t]", line)]
+        if any(map(INPUT_NAMES.fullmatch, names)) and any(map(ANSWER_NAMES.fullmatch, names)):
+            return "\n".join(lines[number:])
+        if number == 0 and any(map(ANSWER_NAMES.fullmatch, names)):
+            break
+    return "\n".join(lines)
 
 
 def _parquet(path: Path) -> list[tuple[int, list[str]]]:

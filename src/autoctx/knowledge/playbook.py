@@ -61,18 +61,22 @@ def render(bundle: Bundle, evidence: Mapping[str, str]) -> list[str]:
 
 
 def _bare(line: str) -> str:
-    """Without what editors and formatters change on their own."""
     return re.sub(r"^([-*+]|\d+[.)])\s+", "", NOTE.sub("", line).strip())
 
 
+def _key(line: str) -> str:
+    """Without what editors and formatters change on their own."""
+    return " ".join(_bare(line).split())
+
+
 def distance(one: str, other: str) -> int:
-    return len(set(map(_bare, one.split("\n"))) ^ set(map(_bare, other.split("\n"))))
+    return len(set(map(_key, one.split("\n"))) ^ set(map(_key, other.split("\n"))))
 
 
 def read_edit(bundle: Bundle, written: str, edited: str) -> list[Delta]:
     """New text counts wherever it was typed; outside the sections it becomes a lesson."""
-    before, after = set(map(_bare, written.split("\n"))), set(map(_bare, edited.split("\n")))
-    deltas = [Delta(retire=c.id) for c in bundle.components if not c.pinned and _bare(entry(c)) not in after]
+    before, after = set(map(_key, written.split("\n"))), set(map(_key, edited.split("\n")))
+    deltas = [Delta(retire=c.id) for c in bundle.components if not c.pinned and _key(entry(c)) not in after]
     kinds = {title.lower(): kind for kind, title in SECTIONS.items()}
     kind: Kind = "lesson"
     quoted: list[str] = []
@@ -82,7 +86,7 @@ def read_edit(bundle: Bundle, written: str, edited: str) -> list[Delta]:
             kind = kinds.get(text.lstrip("# ").lower(), "lesson")
         elif kind == "instructions" and text.startswith(">"):
             quoted.append(_outline(line.strip()[2 if text.startswith("> ") else 1 :]))
-        elif text and text not in before:
+        elif text and _key(line) not in before:
             deltas.append(Delta(add=_component(kind, _outline(re.sub(r"^\[\w{8}\] ", "", text)))))
     pinned = [line.rstrip() for c in bundle.of("instructions") for line in c.text.splitlines()]
     if quoted and quoted != pinned:
