@@ -29,7 +29,7 @@ def generation(session: Session, number: int, spare: int) -> None:
     parent = session.bundle(draft.digest)
     attempts = competitor(session, number, parent, spare)
     if not failures(attempts) and not edited and draft is search.champion:
-        raise Halt("all_pass")
+        raise Halt("all_pass" if all(attempt.outcome.passed for attempt in attempts) else "unscored")
 
     turn = Turn(number, parent, attempts, search.pipeline, search.cursor)
     order = search.pipeline.order(session.proposers, session.rng(number, "proposer"))

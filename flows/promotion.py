@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from autoctx.core.case import mark_of
 from autoctx.core.errors import Halt
 from autoctx.core.text import count
 from autoctx.gates import power
 from autoctx.gates.design import Design
-from autoctx.store import cases, locks, scenarios, trials
-from autoctx.tasks.promotion_gate import open_trial, promotion_gate, unfinished_trial
+from autoctx.store import cases, locks, runs, scenarios, trials
+from autoctx.store.trials import Trial
+from autoctx.tasks.promotion_gate import interrupted_trial, open_trial, promotion_gate
 from autoctx.tasks.qualifier import must_pass_gate, qualifying_round, rows_advice
 from autoctx.tasks.session import Session
 from autoctx.tasks.trial_design import next_trial
@@ -28,7 +30,7 @@ class Entry:
 def promotion(session: Session) -> str | None:
     """Returns why no trial was held, if none was."""
     with _one_at_a_time(session):
-        trial = unfinished_trial(session)
+        trial = _unfinished(session)
         if trial is None:
             candidate = session.config.candidate or session.search.champion.digest
             entry = session.once(f"leg {session.leg}: entry", Entry, lambda: _qualify(session, candidate))
@@ -37,14 +39,24 @@ def promotion(session: Session) -> str | None:
             trial = open_trial(
                 session, session.bundle(entry.incumbent), session.bundle(candidate), entry.veto
             )
-        elif trial.run_id != session.run_id:
-            session.emit("trial_resumed", f"Finishing the trial that run {trial.run_id} left open.")
         if trial.state != "closed":
             session.emit(
                 "trial_started", f"Trial on sealed cases, at level {trial.level:.3g}.", level=trial.level
             )
         promotion_gate(session, trial.id)
     return None
+
+
+def _unfinished(session: Session) -> Trial | None:
+    """This run's own trial, or else an interrupted one whose candidate passes today's must-pass cases."""
+    if (own := runs.state(session.db, session.run_id).trial) is not None:
+        return trials.get(session.db, own)
+    trial = interrupted_trial(session)
+    if trial is None or (session.must_pass and must_pass_gate(session, session.bundle(trial.candidate))):
+        return None
+    runs.update(session.db, session.run_id, trial=trial.id)
+    session.emit("trial_resumed", f"Finishing the trial that run {trial.run_id} left open.")
+    return trial
 
 
 def _qualify(session: Session, candidate_digest: str) -> Entry:
@@ -57,6 +69,8 @@ def _qualify(session: Session, candidate_digest: str) -> Entry:
         return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
     if session.must_pass and (veto := must_pass_gate(session, candidate)):
         return Entry(incumbent.digest, veto=veto)
+    # A person may have pasted sealed rows into the playbook.
+    cases.mark_seen(db, (mark_of(e.text) for bundle in (incumbent, candidate) for e in bundle.of("example")))
     design = next_trial(db, cases.load(db, config.definition.sealed), config.seed, session.run_id)
     doubt = _hopeless(session, incumbent.digest, candidate.digest, design)
     return Entry(incumbent.digest, doubt=doubt or qualifying_round(session, incumbent, candidate, design))

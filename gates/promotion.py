@@ -13,7 +13,7 @@ from autoctx.core.verdict import Decision, Pair, Verdict
 BETS = tuple(tenths / 10 for tenths in range(1, 10))
 MOST_PAIRS = 1000
 BLOCK = 20
-"""Pairs between looks. Each bundle plays a block in one go, which keeps a model's prompt cache warm."""
+"""Pairs between looks."""
 
 
 def pair(unit: str, incumbent: Sequence[Outcome], candidate: Sequence[Outcome]) -> Pair:

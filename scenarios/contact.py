@@ -12,20 +12,20 @@ FIRST_LOOK = 8
 
 
 class Contact:
-    """Starts slowly: one call shows an agent's price, and a few more whether it ever answers."""
+    """Starts slowly: one call shows a wrong key, and a few more whether the agent ever answers."""
 
     def __init__(self, scenario: Scenario, models: Models, available: int) -> None:
         self.scenario, self.models = scenario, models
         self._least = min(FIRST_LOOK, available)
         self._answering = False
 
-    def outcomes(self, bundle: Bundle, cases: Sequence[Case], *, sealed: bool = False) -> list[Outcome]:
+    def outcomes(self, bundle: Bundle, cases: Sequence[Case]) -> list[Outcome]:
         outcomes: list[Outcome] = []
         for end in (1, FIRST_LOOK):
             if not self._answering:
                 outcomes += self.scenario.play(bundle, cases[len(outcomes) : end], self.models)
                 self._answering = any(not outcome.error for outcome in outcomes)
-        require_working(outcomes, min(self._least, max(len(cases), 4)), sealed=sealed)
+        require_working(outcomes, min(self._least, max(len(cases), 4)))
         return outcomes + self.scenario.play(bundle, cases[len(outcomes) :], self.models)
 
 

@@ -18,7 +18,7 @@ def analyst(
     session: Session, number: int, parent: Bundle, attempts: list[Attempt], with_model: bool
 ) -> Analysis:
     """A model is paid to read only when a model will use its findings."""
-    most = min(session.search.pipeline.failures_read, max(1, len(session.learn) // 4))
+    most = min(session.search.pipeline.failures_read, max(1, len({case.unit for case in session.learn}) // 4))
     analysis = analyse(attempts, most, session.rng(number, "analyst"))
     route = session.config.routes.get("analyst")
     if not (with_model and route):

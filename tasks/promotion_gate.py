@@ -5,6 +5,7 @@ from dataclasses import replace
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome, by_unit
 from autoctx.core.errors import Halt
+from autoctx.core.hashing import seeded
 from autoctx.core.run import now
 from autoctx.core.verdict import Pair, Verdict
 from autoctx.gates import promotion
@@ -17,20 +18,17 @@ from autoctx.tasks.step import step
 from autoctx.tasks.trial_design import next_trial
 
 
-def unfinished_trial(session: Session) -> Trial | None:
-    """The trial that this run has to finish or report: its own, or one that was interrupted.
-
-    Another run's is closed if it met a cap, or can no longer lead anywhere. Its level stays spent.
-    """
-    db = session.db
-    with db.transaction():
-        if (own := runs.state(db, session.run_id).trial) is not None:
-            return trials.get(db, own)
-        served = scenarios.served(db, session.name)
-        for trial in trials.of_scenario(db, session.name):
-            if trial.state == "open" and (trial.epoch, trial.incumbent) == (session.search.epoch, served):
-                runs.update(db, session.run_id, trial=trial.id)
-                return trial
+def interrupted_trial(session: Session) -> Trial | None:
+    """Another run's trial that this one can finish. Any other is closed when the next opens."""
+    with session.db.transaction():
+        served, held = (
+            scenarios.served(session.db, session.name),
+            trials.of_scenario(session.db, session.name),
+        )
+    for trial in held:
+        fits = (trial.state, trial.epoch, trial.incumbent) == ("open", session.search.epoch, served)
+        if fits and session.config.candidate in (None, trial.candidate):
+            return trial
     return None
 
 
@@ -44,7 +42,7 @@ def open_trial(session: Session, incumbent: Bundle, candidate: Bundle, veto: str
         else:
             for old in trials.of_scenario(db, session.name):
                 if old.state != "closed":
-                    trials.set_state(db, old.id, "closed", _verdict(old, trials.pairs(db, old.id)))
+                    trials.set_state(db, old.id, "closed", _too_late(_verdict(old, trials.pairs(db, old.id))))
         trial = Trial(
             id=trials.next_id(db),
             run_id=session.run_id,
@@ -70,6 +68,12 @@ def _verdict(trial: Trial, pairs: list[Pair]) -> Verdict:
     return promotion.verdict(pairs, trial.planned, trial.level, trial.clip)
 
 
+def _too_late(verdict: Verdict) -> Verdict:
+    if verdict.decision != "promoted":
+        return verdict
+    return replace(verdict, decision="superseded", reason="it won, but the scenario had moved on by then")
+
+
 @step("promotion-gate", "promotion gate")
 def promotion_gate(session: Session, trial_id: int) -> None:
     db = session.db
@@ -93,10 +97,8 @@ def promotion_gate(session: Session, trial_id: int) -> None:
 
     verdict = _verdict(trial, pairs)
     with db.transaction():
-        if verdict.decision == "promoted" and scenarios.served(db, session.name) != trial.incumbent:
-            verdict = replace(
-                verdict, decision="superseded", reason="it won, but its opponent is no longer served"
-            )
+        if scenarios.served(db, session.name) != trial.incumbent:
+            verdict = _too_late(verdict)
         if verdict.decision == "promoted":
             scenarios.serve(db, session.name, "promote", trial.candidate, trial_id)
             if trial.candidate == session.config.candidate:
@@ -114,11 +116,21 @@ def _affordable(session: Session, block: list[list[Case]]) -> list[list[Case]]:
 
 def _play_block(session: Session, trial: Trial, block: list[list[Case]]) -> list[Pair]:
     played = [case for unit in block for case in unit]
-    sides: list[dict[str, Outcome]] = []
-    for bundle in (trial.incumbent, trial.candidate):
-        outcomes = session.contact.outcomes(session.bundle(bundle), played, sealed=True)
-        require_working(outcomes, sealed=True)
-        sides.append({case.id: outcome for case, outcome in zip(played, outcomes, strict=True)})
+    bundles = [session.bundle(trial.incumbent), session.bundle(trial.candidate)]
+    order = [(side, case) for side in (0, 1) for case in played]
+    if session.scenario.own_agent:
+        # Its crashes score 0, so a bad minute must be as likely to fall on either side. A model's failures
+        # are unscored, which never helps, so there each bundle plays in one go and keeps its prompt cache.
+        seeded(session.config.seed, block[0][0].unit).shuffle(order)
+    models = session.models
+    outcomes = models.ledger.gather(
+        lambda turn: session.scenario.rollout(bundles[turn[0]], turn[1], models), order
+    )
+    sides: list[dict[str, Outcome]] = [{}, {}]
+    for (number, case), outcome in zip(order, outcomes, strict=True):
+        sides[number][case.id] = outcome
+    for side in sides:
+        require_working(list(side.values()), sealed=True)
     return [
         promotion.pair(unit[0].unit, *([side[case.id] for case in unit] for side in sides)) for unit in block
     ]

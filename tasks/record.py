@@ -115,7 +115,9 @@ def record(session: Session, turn: Turn) -> None:
         runs.update(
             db, session.run_id, search=stored, draft=best.digest, elo=best.elo, seconds=session.books.seconds
         )
-        scenarios.set_drafts(db, session.name, best.digest, stored)
+        # Otherwise a later run or a person has moved the drafts on, and this run must not put them back.
+        if scenarios.get(db, session.name).draft == session.search.champion.digest:
+            scenarios.set_drafts(db, session.name, best.digest, stored)
         if session.search.edits:
             scenarios.mark_tried(db, session.name, session.search.edits)
     session.search = search

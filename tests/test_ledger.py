@@ -117,3 +117,16 @@ def test_an_autocontext_sqlite_file_is_left_untouched(here, monkeypatch):
     assert open_ledger().call(call("k", free)) == "ok"
     assert old.read_bytes() == before
     assert Workspace().database.is_file()
+
+
+def test_a_failed_commit_does_not_leave_others_waiting_at_the_cap(monkeypatch):
+    ledger, append = open_ledger(max_calls=1), claims.append
+
+    def full_disk(db, run_id, new, results):
+        if results:
+            raise OSError("No space left on device")
+        append(db, run_id, new, results)
+
+    monkeypatch.setattr(claims, "append", full_disk)
+    with pytest.raises(OSError, match="No space"):
+        ledger.gather(lambda key: ledger.call(call(key, free)), "ab")

@@ -2,15 +2,16 @@
 
 import json
 import random
+import time
 from pathlib import Path
 
 import pytest
 from support import LABELS, database, learner, rows, sides, write_csv
 
 import autoctx
-from autoctx.api import integrity, serving
+from autoctx.api import integrity, reading, running, serving
 from autoctx.core.workspace import Workspace
-from autoctx.store import scenarios, trials
+from autoctx.store import generations, scenarios, trials
 
 pytestmark = pytest.mark.usefixtures("workspace")
 ROWS = rows()
@@ -312,3 +313,89 @@ def test_evaluate_uses_learn_cases_or_a_file_and_never_a_sealed_one():
     bare = autoctx.evaluate("data", bundle="none", agent=agent)
     assert (bare.score, bare.cases, bare.unscored) == (0, len(LEARN), 0)
     assert not SEALED & set(asked)
+
+
+def test_a_short_outage_in_the_trial_does_not_favour_the_candidate():
+    answers, crashes = {row["text"]: row["label"] for row in ROWS}, iter(range(14))
+
+    def agent(text, context):
+        if text in SEALED and next(crashes, None) is not None:
+            raise ConnectionError
+        return answers[text] if text in SEALED else learner(text, context)
+
+    assert improve(agent=agent, gens=2)[0].verdict.decision == "refused"
+
+
+def test_sealed_rows_that_a_person_pastes_in_leave_the_trial():
+    improve(gens=0)
+    pasted = [row for row in ROWS if row["text"] in SEALED][:20]
+    with Path("knowledge/data/playbook.md").open("a") as playbook:
+        playbook.write("## Examples\n" + "".join(f"- {row['text']} -> {row['label']}\n" for row in pasted))
+    draft = serving.candidate_of(Workspace(), database(), "data", "draft")
+    running.start(Workspace(), "data", {"agent": learner, "gens": 0}, None, draft.digest)
+    (trial,) = trials.every(database())
+    assert trial.planned == len(SEALED) - 20
+
+
+def stop_at(kind, run_id):
+    def listen(event):
+        if event.event == kind:
+            reading.stop(database(), run_id)
+            time.sleep(0.2)
+
+    return listen
+
+
+def test_an_interrupted_trial_is_not_finished_past_a_new_must_pass_row():
+    def agent(text, context):
+        return "no" if "impossible" in text else learner(text, context)
+
+    options = {"agent": agent, "agent_version": "1", "gens": 2}
+    assert (
+        autoctx.improve(ROWS, run_id="r", on_event=stop_at("trial_started", "r"), **options).status
+        == "stopped"
+    )
+    data = [row | {"vital": ""} for row in ROWS] + [{"text": "impossible", "label": "red", "vital": "1"}]
+    assert improve(data, agent, must_pass="vital", gens=0)[0].verdict.decision == "vetoed"
+
+
+def test_resuming_an_old_run_does_not_put_newer_drafts_back():
+    stop = stop_at("generation_completed", "old")
+    autoctx.improve(ROWS, agent=learner, agent_version="1", gens=2, run_id="old", on_event=stop)
+    newer, _ = improve(gens=3, seed=1)
+    assert autoctx.resume("old", agent=learner).draft != newer.draft
+    assert scenarios.get(database(), "data").draft == newer.draft
+
+
+def test_a_second_save_of_the_playbook_replaces_the_first():
+    improve(gens=0)
+    playbook = Path("knowledge/data/playbook.md")
+    written = playbook.read_text()
+    for typed in ("Alwys refund.", "Never refund."):
+        playbook.write_text(written + typed)
+        draft = serving.bundle_of(Workspace(), database(), "data", "draft")
+        assert [lesson.text for lesson in draft.components] == [typed]
+
+
+def test_groups_leave_cases_for_every_round():
+    data = [row | {"who": str(i // 10)} for i, row in enumerate(rows(300))]
+    result, _ = improve(
+        data, lambda text, context: random.Random(text + str(context)).choice(LABELS), group="who", gens=6
+    )
+    assert {g.cases for g in generations.of_run(database(), result.run_id) if g.child} == {20}
+
+
+def test_unscored_failures_are_not_reported_as_passes():
+    Path(".env").write_text("AUTOCONTEXT_MAX_RETRIES=0")
+    result, warnings = improve(
+        rows(60), lambda text, context: "red", scorer=lambda a, b: 1 if a == b else None
+    )
+    assert (result.stop_reason, "returned None" in warnings) == ("unscored", True)
+
+
+def test_a_dearer_context_passes_a_guessed_dollar_cap_by_one_call_at_most():
+    def agent(text, context):
+        return {"output": learner(text, context), "usd": 0.2 if str(context) else 0.001}
+
+    result, warnings = improve(agent=agent, max_usd=0.1)
+    assert (result.spend.usd < 0.3, "can pass --max-usd" in warnings) == (True, True)

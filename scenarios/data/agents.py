@@ -3,6 +3,7 @@
 import json
 import math
 import tempfile
+import threading
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -21,6 +22,11 @@ from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import CUT_OFF, TIMEOUT, Models
 from autoctx.scenarios.data.options import DataOptions
 from autoctx.scenarios.data.program import Program, maybe_json
+
+UNPRICED = (
+    "Your agent does not report its cost, so --max-usd could not be kept. Start a run with "
+    '--usd-per-rollout (0 if it is free), or have it answer with {"output": ..., "usd": ...}.'
+)
 
 
 @dataclass(frozen=True)
@@ -57,8 +63,22 @@ class OwnAgent:
         self.options, self.program = options, program
         self.identity = digest(options.agent, options.agent_version, options.agent_source)
         self._dearest: float | None = None
+        self._priced: set[str] = set()
+        self._pricing = threading.Lock()
 
     def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+        if self.options.usd_per_rollout is None and models.ledger.books.caps.max_usd is not None:
+            with self._pricing:  # a new context may cost far more, so its first call goes out alone
+                if bundle.digest not in self._priced:
+                    answer = self._answer(bundle, case, models)
+                    if answer.usd is not None:
+                        self._priced.add(bundle.digest)
+                    elif not answer.crash and self._dearest is None:
+                        raise InputError(UNPRICED)
+                    return answer
+        return self._answer(bundle, case, models)
+
+    def _answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
         stated = self.options.usd_per_rollout
         # With no stated price the next call's is a guess, so leave room for a longer context.
         most = max(stated or 0.0, (self._dearest or 0.0) * (2 if stated is None else 1))
@@ -75,14 +95,11 @@ class OwnAgent:
                 Call(key, "agent", Answer, reserve, send, self.options.program_timeout, "agent")
             )
         except CallError as error:
+            if not error.billed:  # it was never reached, which says nothing about the bundle
+                raise
             return Answer("", crash=str(error))
         if answer.usd is not None:
             self._dearest = max(answer.usd, self._dearest or 0.0)
-        if stated is None and self._dearest is None and models.ledger.books.caps.max_usd is not None:
-            raise InputError(
-                "Your agent does not report its cost, so --max-usd could not be kept. Run again with "
-                '--usd-per-rollout (0 if it is free), or have it answer with {"output": ..., "usd": ...}.'
-            )
         return answer
 
     def _send(self, context: Context, text: str, seconds: float) -> object:

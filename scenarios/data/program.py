@@ -27,11 +27,11 @@ def open_program(name: str, given: Callable[..., object] | None, processes: Proc
     return NamedFunction(name, processes) if names_function(name) else Command(name, processes)
 
 
-def source_digest(program: Program | None, name: str, version: str) -> str:
-    """Changes when the code does, as far as that can be seen."""
+def source_digest(program: Program | None, name: str, version: str, stored: str) -> str:
+    """Changes when the code does, as far as that can be seen. `stored` is a resumed run's."""
     if isinstance(program, GivenFunction):
         # An object's state is out of sight, so its results are reused only on the user's word.
-        return _source_text(program.function) if version else uuid.uuid4().hex
+        return _source_text(program.function) if version else stored or uuid.uuid4().hex
     if isinstance(program, Command):
         paths = scripts(name, program.processes.cwd)
     else:

@@ -32,12 +32,11 @@ class DataScenario(Scenario):
         except BaseException:
             self.close()
             raise
-        # A resumed run keeps its digests, so that mending a crash does not make it pay again.
         version = options.agent_version
         self.options = options = replace(
             options,
-            agent_source=options.agent_source or source_digest(agent, options.agent or "", version),
-            scorer_source=options.scorer_source or source_digest(self._scorer, options.scorer, version),
+            agent_source=source_digest(agent, options.agent or "", version, options.agent_source),
+            scorer_source=source_digest(self._scorer, options.scorer, version, options.scorer_source),
         )
         self._agent = ModelAgent(options, options.route) if options.route else OwnAgent(options, agent)
         self._scorer_identity = digest(options.scorer, options.scorer_source, version)
@@ -81,7 +80,8 @@ class DataScenario(Scenario):
         try:
             answer = self._agent.answer(bundle, case, models)
         except CallError as error:
-            return Outcome(None, feedback=f"The provider failed: {error}", error=True)
+            failure = f"The agent {error}" if self.own_agent else f"The provider failed: {error}"
+            return Outcome(None, feedback=failure, error=True)
         output, trace = cut(answer.output, KEPT_TOKENS), cut(answer.trace, KEPT_TOKENS)
         if answer.crash:
             return Outcome(0.0, output, f"The agent {answer.crash}", error=True)

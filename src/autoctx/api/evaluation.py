@@ -15,16 +15,20 @@ from autoctx.api.preparation import Prepared, prepare, with_functions
 from autoctx.api.serving import bundle_of, scenario_name
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome, mark_of
+from autoctx.core.codec import decode
 from autoctx.core.errors import AutoctxError, Halt, InputError
+from autoctx.core.route import Role, Route
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge.search import unseen_by
+from autoctx.providers.routing import parse_prices
 from autoctx.reports.events import EventLog, Listener
+from autoctx.scenarios import registry
 from autoctx.scenarios.contact import Contact
 from autoctx.scenarios.data import columns, rows, scorers, table
-from autoctx.scenarios.data.options import Columns
+from autoctx.scenarios.data.options import Columns, DataOptions
 from autoctx.scenarios.data.scenario import DataScenario
-from autoctx.store import cases, claims, runs
+from autoctx.store import cases, claims, runs, scenarios
 from autoctx.store.database import Database
 
 Z = 1.96
@@ -63,10 +67,7 @@ def evaluate(
     db = Database(place.database, create=False)
     name = scenario_name(db, scenario)
     tested = bundle_of(place, db, name, bundle)
-    prepared = prepare(place, db, name, options, functions, routes_for(place.settings, options.price))
-    prepared = replace(
-        prepared, routes={role: r for role, r in prepared.routes.items() if role == "competitor"}
-    )
+    prepared = prepare(place, db, name, options, functions, _saved_model(place, db, name, options))
     db, run_id = Database(place.database), new_run_id("evaluate")
     with closing(prepared.scenario), owning(db, run_id):
         played, skipped = _cases(place, prepared, tested, data)
@@ -82,8 +83,7 @@ def evaluate(
         except Halt as halt:
             why = "was interrupted" if halt.on_request else f"reached --{halt.reason.replace('_', '-')}"
             raise AutoctxError(
-                f"The evaluation of {len(played)} cases {why}. "
-                "Run it again: finished cases are not paid for twice."
+                f"The evaluation of {len(played)} cases {why}. Run it again; remembered answers cost nothing."
             ) from halt
         finally:
             runs.update(db, run_id, status=status)
@@ -93,6 +93,20 @@ def evaluate(
     return Evaluation(
         name, tested.digest, *_estimate(played, outcomes), len(played), unscored, skipped, errors, spend
     )
+
+
+def _saved_model(place: Workspace, db: Database, name: str, options: Options) -> dict[Role, Route]:
+    """Today's settings may give the saved model a new address or price, but do not replace it."""
+    saved = scenarios.find(db, name)
+    if saved is None or saved.definition.plugin != registry.DATA:
+        return {}
+    route = decode(DataOptions, saved.definition.options).route
+    if route is None:
+        return {}
+    today = routes_for(place.settings, options.price).get("competitor")
+    if today and today.model == route.model:
+        return {"competitor": today}
+    return {"competitor": replace(route, price=parse_prices(options.price).get(route.model, route.price))}
 
 
 def _cases(

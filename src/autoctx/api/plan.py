@@ -87,6 +87,11 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig) -> Plan:
             f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal "
             "properly and confirm it. Raise the cap."
         )
+    if caps.max_usd is not None and each is None:
+        warnings.append(
+            "Without --usd-per-rollout, each call's price is guessed from what your agent has reported, "
+            "so a much dearer call can pass --max-usd."
+        )
     if (gain is None or gain > 0.5) and pairs == len(trial.units):
         needed = power.pairs_needed(power.for_gain(USUAL_GAIN), trial.level) or 0
         warnings.append(

@@ -15,6 +15,7 @@ from autoctx.api.preparation import Prepared, Source, prepare, with_functions
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import AutoctxError, InputError
 from autoctx.core.run import Run, RunConfig, Status
+from autoctx.core.spend import Caps, Charge
 from autoctx.core.text import count
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.flows import server
@@ -124,19 +125,15 @@ def resume(
     db = Database(place.database, create=False)
     runs.get(db, run_id)
     with owning(db, run_id):
-        run, stored = runs.get(db, run_id), decode(RunConfig, runs.state(db, run_id).config)
+        run, state = runs.get(db, run_id), runs.state(db, run_id)
+        stored = decode(RunConfig, state.config)
         config = _extended(stored, extension)
-        if run.status == "completed" and (config.caps, config.generations) == (
-            stored.caps,
-            stored.generations,
-        ):
+        if run.status == "completed" and replace(config, concurrency=stored.concurrency) == stored:
             _write_files(place, db, run_id, run.scenario)
             return result_of(db, run_id)
         check_routes(place.settings, config.routes.values(), config.caps)
-        if config.caps != stored.caps and (cap := config.caps.broken_by(claims.total(db, run_id))):
-            raise InputError(
-                f"The run has already used more than that --{cap.replace('_', '-')}. Give a higher one."
-            )
+        if config.caps != stored.caps:
+            _check_new_caps(config.caps, stored.caps, claims.total(db, run_id))
         with closing(open_scenario(config.definition, place, functions)) as scenario:
             _reopen(db, run, config)
             # Prefect does not write its cache atomically, so a kill can leave half a file there.
@@ -146,7 +143,22 @@ def resume(
             log.emit(
                 "run_resumed", f"Resuming {run_id}, with {count(doubt, 'call')} in doubt.", in_doubt=doubt
             )
+            if scenario.epoch != state.epoch:
+                log.warn(
+                    "The code of the agent or scorer has changed, so its earlier results are not reused."
+                )
+            if config.generations != stored.generations and runs.state(db, run_id).trial is not None:
+                log.warn("The run's trial has begun, so it is finished now; a new run goes on learning.")
             return _drive(log, config, scenario, started)
+
+
+def _check_new_caps(caps: Caps, before: Caps, spent: Charge) -> None:
+    if cap := caps.broken_by(spent):
+        raise InputError(
+            f"The run has already used more than that --{cap.replace('_', '-')}. Give a higher one."
+        )
+    if caps.max_usd is not None and before.max_usd is None and spent.unpriced:
+        raise InputError("The run has made calls of unknown price, so it cannot be held to --max-usd.")
 
 
 def _extended(config: RunConfig, extension: Extension) -> RunConfig:

@@ -4,6 +4,7 @@ import hashlib
 from pathlib import Path
 
 from autoctx.core.bundle import SINGLE, Bundle, Delta
+from autoctx.core.hashing import digest
 from autoctx.knowledge import playbook
 from autoctx.store import bundles, scenarios
 from autoctx.store.database import Database
@@ -21,15 +22,22 @@ def adopt(db: Database, name: str, path: Path) -> bytes | None:
         except UnicodeDecodeError:
             text = None  # kept whole, and listed in the playbook as unreadable
         # An editor may save a version that has since been replaced, so the nearest one is its base.
-        written, digest = min(versions, key=lambda version: playbook.distance(version[0], text or ""))
-        if text == written or (text is not None and not text.strip()):
+        written, shown = min(versions, key=lambda version: playbook.distance(version[0], text or ""))
+        if text is not None and not text.strip():
             return content
-        base = bundles.load_all(db, [digest]).get(digest, Bundle())
+        scenarios.withdraw_edits(db, name, digest(written))  # this save replaces earlier saves of that text
+        if text == written:
+            return content
+        base = bundles.load_all(db, [shown]).get(shown, Bundle())
         edited = base if text is None else base.apply(playbook.read_edit(base, written, text))
         bundles.save(db, base, None, "baseline")
         bundles.save(db, edited, base.digest, "person")
         key = hashlib.sha256(content).hexdigest()[:12]
-        scenarios.add_edit(db, name, scenarios.Edit(key, content, base.digest, edited.digest, edited == base))
+        scenarios.add_edit(
+            db,
+            name,
+            scenarios.Edit(key, content, digest(written), base.digest, edited.digest, edited == base),
+        )
     return content
 
 

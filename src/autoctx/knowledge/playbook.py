@@ -30,7 +30,7 @@ def inline(text: str) -> str:
 
 
 def _outline(text: str) -> str:
-    return html.unescape(text.replace(BREAK, "\n"))
+    return re.sub(r"&#?\w+;", lambda entity: html.unescape(entity[0]), text.replace(BREAK, "\n"))
 
 
 def marked(name: str, lines: list[str]) -> list[str]:

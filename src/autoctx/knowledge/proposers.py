@@ -57,8 +57,14 @@ def _add_examples(material: Material, offered: list[Component], rng: random.Rand
     answers = Counter(example.answer for example in held)
     room = material.token_cap - material.parent.learned_tokens
     slots = len(material.learn) // 2 - len(held)  # the other half is needed to score them on
+    unit_of = {case.input: case.unit for case in material.learn}
+    units, most_units = {unit_of.get(text) for text in shown}, len(set(unit_of.values())) // 2
     deltas: list[Delta] = []
-    for _ in range(min(len(offered), max(1, min(MOST_PER_EDIT, len(material.learn) // 6)))):
+    for _ in range(max(1, min(MOST_PER_EDIT, len(material.learn) // 6))):
+        if len(units) >= most_units and most_units < len(material.learn) // 2:
+            offered = [e for e in offered if unit_of[e.text] in units]  # an example rules out its whole group
+        if not offered:
+            break
         example = min(offered, key=lambda e: answers[e.answer])
         offered.remove(example)
         if room + sum(e.tokens for e in held) < example.tokens or slots + len(held) < 1:
@@ -70,6 +76,7 @@ def _add_examples(material: Material, offered: list[Component], rng: random.Rand
             room, slots = room + old.tokens, slots + 1
             deltas.append(Delta(retire=old.id))
         answers[example.answer] += 1
+        units.add(unit_of[example.text])
         room, slots = room - example.tokens, slots - 1
         deltas.append(Delta(add=example))
     return deltas

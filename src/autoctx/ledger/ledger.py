@@ -45,6 +45,12 @@ class PaidError(CallError):
         self.charge = charge
 
 
+def _charge_for(error: CallError, reserve: Charge) -> Charge:
+    if isinstance(error, PaidError):
+        return error.charge
+    return reserve if error.billed else Charge(calls=reserve.calls)
+
+
 class Ledger:
     def __init__(self, books: Books, concurrency: int, max_retries: int) -> None:
         self.books, self.concurrency, self.max_retries = books, concurrency, max_retries
@@ -60,8 +66,8 @@ class Ledger:
             self._back_off(call.endpoint, pause)
             claim = self.books.claim(call.key, call.purpose, call.reserve)
             if isinstance(claim, Result):
-                if claim.state == "failed":
-                    raise CallError(claim.value)
+                if claim.state != "done":
+                    raise CallError(claim.value, billed=claim.state == "failed")
                 return decode(call.returns, claim.value)
             try:
                 return self._dispatch(call, claim)
@@ -69,17 +75,10 @@ class Ledger:
                 throttles += error.wait is not None
                 failures += error.wait is None
                 again = error.retry and failures <= self.max_retries and throttles <= RATE_LIMIT_RETRIES
-                unbilled = Charge(calls=call.reserve.calls)
-                charge = (
-                    error.charge
-                    if isinstance(error, PaidError)
-                    else call.reserve
-                    if error.billed
-                    else unbilled
-                )
-                self._commit(claim, "retried" if again else "failed", str(error), charge)
+                state: State = "retried" if again else "failed" if error.billed else "unserved"
+                self._commit(claim, state, str(error), _charge_for(error, call.reserve))
                 if not again:
-                    raise CallError(storable(str(error))) from error
+                    raise CallError(storable(str(error)), billed=error.billed) from error
                 pause = min(0.25 * 2 ** (failures + throttles - 1), LONGEST_WAIT) * random.uniform(1, 1.5)
                 if error.wait is not None:
                     until = time.monotonic() + min(error.wait or pause, LONGEST_WAIT)
@@ -89,6 +88,7 @@ class Ledger:
     def _dispatch(self, call: Call[T], claim: Claim) -> T:
         try:
             value, charge = call.send(max(min(call.timeout, self.books.seconds_left), 0.001))
+            stored = encode(value)
         except CallError as error:
             if self.books.seconds_left > 0:
                 raise
@@ -100,12 +100,15 @@ class Ledger:
         except BaseException:
             self.books.abandon(claim)
             raise
-        stored = encode(value)
         self._commit(claim, "done", stored, charge)
         return decode(call.returns, stored)  # exactly what a replay would give
 
     def _commit(self, claim: Claim, state: State, value: str, charge: Charge) -> None:
-        self.books.commit(Result(claim.number, claim.key, state, storable(value), charge))
+        try:
+            self.books.commit(Result(claim.number, claim.key, state, storable(value), charge))
+        except BaseException:
+            self.books.abandon(claim)  # or calls at a cap would wait for it to settle for ever
+            raise
 
     def _back_off(self, endpoint: str, pause: float) -> None:
         until = time.monotonic() + pause

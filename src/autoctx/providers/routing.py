@@ -146,11 +146,14 @@ def _model(settings: Settings, role: Role, provider: str, tier: Tier) -> Setting
 def api_key(settings: Settings, route: Route) -> Setting | None:
     """Looked up afresh on each start, and only among the keys meant for this route's service."""
     variable = VENDORS[route.provider].key_variable
-    shared_url = settings.find("AGENT_BASE_URL")
-    own_url = settings.find(f"{route.role.upper()}_BASE_URL")
-    elsewhere = own_url and (not shared_url or own_url.value != shared_url.value)
-    shared = _shares_provider(settings, route.provider) and not elsewhere
-    found = settings.find(f"{route.role.upper()}_API_KEY", *(["AGENT_API_KEY"] if shared else []))
+    own = route.role.upper()
+    # The shared key goes with the shared address, which may have changed since a run stored its route.
+    if shared_url := settings.find("AGENT_BASE_URL"):
+        shared = shared_url.value.rstrip("/").removesuffix("/v1") == route.base_url.removesuffix("/v1")
+    else:
+        shared = settings.find(f"{own}_BASE_URL") is None
+    shared = shared and _shares_provider(settings, route.provider)
+    found = settings.find(f"{own}_API_KEY", *(["AGENT_API_KEY"] if shared else []))
     if found is None and variable:
         found = settings.variable(variable, PREFIX + variable)
         if found is None and not route.local:

@@ -143,7 +143,11 @@ def _playbook(
 def _fate(edit: scenarios.Edit) -> str:
     if edit.base == edit.edited:
         return "kept as a copy, but no change could be read from it; is it saved as UTF-8?"
-    return "has had its round" if edit.tried else "in the draft; the next run gives it a round"
+    return (
+        "has had its round, or was replaced by a later save"
+        if edit.tried
+        else "in the draft; the next run gives it a round"
+    )
 
 
 def _place(row: Generation) -> str:

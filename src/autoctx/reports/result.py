@@ -15,6 +15,7 @@ STOP_REASONS = {
     "generations": "it ran the generations asked for",
     "plateau": "the score stopped rising",
     "all_pass": "every learn case that was tried already passes, so there is nothing to learn from",
+    "unscored": "each attempt that did not pass was left unscored, so there is no failure to learn from",
     "no_proposals": "no proposer had a usable change left",
     "max_rollouts": "it reached --max-rollouts",
     "max_calls": "it reached --max-calls",

@@ -9,7 +9,8 @@ from autoctx.core.spend import Charge
 from autoctx.store.database import Database
 
 _CHARGE = [field.name for field in fields(Charge)]
-State = Literal["done", "failed", "retried"]
+State = Literal["done", "failed", "unserved", "retried"]
+"""`unserved` is a failure that cost nothing, such as a refused connection."""
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int)
     for run, number, key, state, value in db.query(
         f"SELECT run_id, number, key, state, value FROM results WHERE key IN ({marks})", *keys
     ):
-        own = run == run_id and (state == "done" or (state == "failed" and number >= failures_from))
+        own = run == run_id and (state == "done" or (state != "retried" and number >= failures_from))
         if own or (state == "done" and key not in found):
             found[key] = Result(number, key, state, value, Charge())
     return found

@@ -12,13 +12,14 @@ from pathlib import Path
 from typing import Any
 
 import duckdb
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from autoctx.core.errors import AutoctxError
 from autoctx.core.run import now
 
 Row = tuple[Any, ...]
 ROWS_PER_INSERT = 500
+LOCK_SECONDS = 600
 BURST_SECONDS = 0.1
 """About the longest that a live run keeps others waiting."""
 
@@ -88,8 +89,13 @@ class Database:
 
     def _attach(self) -> None:
         # A waiter holds the turnstile, so that a busy run cannot retake the lock for ever ahead of it.
-        with self._turnstile:
-            self._file_lock.acquire()
+        try:
+            with self._turnstile.acquire(LOCK_SECONDS):
+                self._file_lock.acquire(LOCK_SECONDS)
+        except Timeout as error:
+            raise AutoctxError(
+                f"Another autoctx process has held {self.path} for {LOCK_SECONDS} s. Is it suspended?"
+            ) from error
         try:
             literal = str(self.path).replace("'", "''")
             self._connection.execute(f"ATTACH '{literal}' AS store (STORAGE_VERSION 'v1.4.0'); USE store")

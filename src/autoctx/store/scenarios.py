@@ -33,6 +33,7 @@ class Edit:
 
     digest: str
     content: bytes
+    version: str
     base: str
     edited: str
     tried: bool = False
@@ -113,8 +114,12 @@ def add_edit(db: Database, name: str, edit: Edit) -> None:
 
 
 def edits(db: Database, name: str) -> list[Edit]:
-    sql = "SELECT digest, content, base, edited, tried FROM edits WHERE scenario = ? ORDER BY created_at"
+    sql = "SELECT digest, content, version, base, edited, tried FROM edits WHERE scenario = ? ORDER BY created_at"
     return [Edit(*row) for row in db.query(sql, name)]
+
+
+def withdraw_edits(db: Database, name: str, version: str) -> None:
+    db.query("UPDATE edits SET tried = true WHERE scenario = ? AND version = ?", name, version)
 
 
 def mark_tried(db: Database, name: str, digests: list[str]) -> None:

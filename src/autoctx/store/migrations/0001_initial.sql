@@ -45,6 +45,7 @@ CREATE TABLE edits (
     scenario VARCHAR NOT NULL,
     digest VARCHAR NOT NULL,
     content BLOB NOT NULL,
+    version VARCHAR NOT NULL, -- digest of the text that was edited
     base VARCHAR NOT NULL,
     edited VARCHAR NOT NULL,
     tried BOOLEAN NOT NULL,
@@ -137,7 +138,7 @@ CREATE TABLE results (
     run_id VARCHAR NOT NULL,
     number BIGINT NOT NULL,
     key VARCHAR NOT NULL,
-    state VARCHAR NOT NULL, -- done, failed or retried
+    state VARCHAR NOT NULL, -- done, failed, unserved or retried
     value VARCHAR NOT NULL, -- JSON when done, else the error
     calls INTEGER NOT NULL,
     rollouts INTEGER NOT NULL,
