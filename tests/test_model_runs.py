@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 from loopback import Raw, Say
-from support import LABELS, database, learner, rows, sides
+from support import LABELS, database, from_examples, learner, rows, sides
 
 import autoctx
 from autoctx.store import generations
@@ -61,12 +61,8 @@ def test_production_gets_exactly_the_request_that_the_trial_sent(model):
 
 def test_the_gates_find_out_harmful_rules_and_nobody_proposes_them_again(model):
     def hurt_by_rules(seen):
-        reply = model_default(seen)
-        return Say("unknown") if "## Lessons" in seen.text else reply
-
-    def model_default(seen):
         *turns, asked = seen.body["messages"]
-        return Say(learner(asked["content"], type("Context", (), {"messages": turns})))
+        return Say("unknown" if "## Lessons" in seen.text else from_examples(asked["content"], turns))
 
     model.roles = {"agent": hurt_by_rules, "coach": Say('{"lessons": ["Always think of rainbows."]}')}
     first = autoctx.improve(ROWS, gens=2)

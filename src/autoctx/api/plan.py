@@ -1,13 +1,15 @@
 """What a run will do, cost and be able to confirm, worked out before it spends."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
 from autoctx.api.preparation import Prepared
 from autoctx.core.context import Context
-from autoctx.core.route import Route, Usage
+from autoctx.core.route import Request, Route, Usage
 from autoctx.core.run import RunConfig
+from autoctx.core.settings import PREFIX
 from autoctx.core.text import count, tokens
 from autoctx.gates import power
 from autoctx.knowledge.prompting import CAPS
@@ -19,7 +21,7 @@ from autoctx.tasks.allowance import reserve
 from autoctx.tasks.trial_design import next_trial
 
 USUAL_GAIN = 0.2
-USUAL_GENERATIONS = 2 * WINDOW
+USUAL_GENERATIONS = 4 * WINDOW
 FEWEST_GENERATIONS = 3
 
 
@@ -62,35 +64,26 @@ class Plan:
 
 
 def make_plan(db: Database, prepared: Prepared, config: RunConfig) -> Plan:
-    trial = next_trial(db, prepared.sealed, config.seed, None)
+    trial, caps = next_trial(db, prepared.sealed, config.seed, None), config.caps
     agent, each = _agent(prepared, config)
-    caps = config.caps
     calls = caps.max_calls if isinstance(prepared.scenario, DataScenario) else None
     money = caps.max_usd / each if caps.max_usd is not None and each else None
-    budget = min(
-        (limit for limit in (caps.max_rollouts, calls, money) if limit is not None), default=math.inf
-    )
+    budget = min(limit for limit in (caps.max_rollouts, calls, money, math.inf) if limit is not None)
 
     kept = reserve(config, trial, USUAL_GAIN, budget)
-    per_generation = 2 * min(config.round_size, max(len(prepared.learn), 1))
+    per_generation = 2 * min(config.round_size, len(prepared.learn))
     wanted = USUAL_GENERATIONS if config.generations is None else config.generations
     generations = int(min(wanted, max(1, (budget - kept) / per_generation)))
+    rollouts = int(min(budget, generations * per_generation + kept))
     pairs = int(min(len(trial.units), (budget / 2 if wanted else budget) / trial.rollouts_per_pair))
     gain = power.smallest_gain(pairs, trial.level)
-    rollouts = int(min(budget, generations * per_generation + kept))
 
-    warnings = list(prepared.notes)
-    if budget - kept < min(wanted, FEWEST_GENERATIONS) * 2 * min(
-        prepared.scenario.round_size, len(prepared.learn)
-    ):
+    warnings = [*prepared.notes, *_dollar_warnings(config, each)]
+    full_round = 2 * min(prepared.scenario.round_size, len(prepared.learn))
+    if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round:
         warnings.append(
             f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal "
             "properly and confirm it. Raise the cap."
-        )
-    if caps.max_usd is not None and each is None:
-        warnings.append(
-            "Without --usd-per-rollout, each call's price is guessed from what your agent has reported, "
-            "so a much dearer call can pass --max-usd."
         )
     if (gain is None or gain > 0.5) and pairs == len(trial.units):
         needed = power.pairs_needed(power.for_gain(USUAL_GAIN), trial.level) or 0
@@ -99,25 +92,37 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig) -> Plan:
             f"For a gain of {USUAL_GAIN}, about {trial.rows_for(needed):,} rows would do."
         )
     roles = [_role_cost(route) for role, route in config.routes.items() if role in ("analyst", "coach")]
-    costs = [None if each is None else each * rollouts, *(cost and cost * generations / 2 for cost in roles)]
-    usd = None if None in costs else min(sum(filter(None, costs)), caps.max_usd or math.inf)
-    models: dict[str, str] = {
-        role: f"{route.provider} {route.model}" for role, route in config.routes.items()
-    }
-    sizes = len(prepared.learn), len(prepared.sealed)
+    costs = [each and each * rollouts, *(cost and cost * generations / 2 for cost in roles)]
     return Plan(
-        config.definition.name,
-        agent,
-        models,
-        *sizes,
-        pairs,
-        trial.level,
-        gain,
-        generations,
-        rollouts,
-        usd,
-        warnings,
+        scenario=config.definition.name,
+        agent=agent,
+        models={role: f"{route.provider} {route.model}" for role, route in config.routes.items()},
+        learn_cases=len(prepared.learn),
+        sealed_cases=len(prepared.sealed),
+        pairs=pairs,
+        level=trial.level,
+        smallest_gain=gain,
+        generations=generations,
+        rollouts=rollouts,
+        usd=None if None in costs else min(sum(filter(None, costs)), caps.max_usd or math.inf),
+        warnings=warnings,
     )
+
+
+def _dollar_warnings(config: RunConfig, each: float | None) -> Iterator[str]:
+    if config.caps.max_usd is None:
+        return
+    dearest = max((prices.most(route, Request([])) or 0.0 for route in config.routes.values()), default=0.0)
+    if dearest > config.caps.max_usd / 2:
+        yield (
+            f"One model call has to reserve ${dearest:.3f} or more, so this --max-usd will end the run "
+            f"early. Raise it, or lower {PREFIX}MAX_OUTPUT_TOKENS."
+        )
+    if each is None:
+        yield (
+            "Without --usd-per-rollout, each call's price is guessed from what your agent has reported, "
+            "so a much dearer call can pass --max-usd."
+        )
 
 
 def _agent(prepared: Prepared, config: RunConfig) -> tuple[str, float | None]:

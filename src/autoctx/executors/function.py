@@ -41,7 +41,7 @@ class NamedFunction:
         self.source = Path(source) if isinstance(source, str) else None
 
     def _start(self) -> tuple[Process, object]:
-        process = self.processes.start([sys.executable, "-P", "-m", worker.__name__, self.target])
+        process = self.processes.start([sys.executable, "-P", "-m", worker.__name__, self.target, *sys.path])
         return process, _result(self._ask(process, {}, IMPORT_SECONDS))
 
     def _ask(self, process: Process, arguments: worker.Arguments, timeout: float) -> bytes:

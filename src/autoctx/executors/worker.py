@@ -8,6 +8,7 @@ import os
 import sys
 import traceback
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -65,22 +66,27 @@ def answer(work: Callable[[], object]) -> str:
         return json.dumps({"error": traceback.format_exception_only(error)[-1].strip()})
 
 
-def main(target: str) -> None:
+def _serve(target: str, runner: asyncio.Runner, line: bytes) -> object:
+    """A request with no arguments only loads the function, and names its file."""
+    function, arguments = load(target), json.loads(line)
+    return (
+        call(function, arguments, runner)
+        if arguments
+        else getattr(inspect.getmodule(function), "__file__", None)
+    )
+
+
+def main(target: str, *parent_path: str) -> None:
     # The function may read stdin or print, so the protocol moves to descriptors of its own.
     requests, replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)
-    sys.path.insert(0, str(Path.cwd()))
-
-    def serve(line: bytes) -> object:
-        function, arguments = load(target), json.loads(line)
-        return call(function, arguments, runner) if arguments else inspect.getmodule(function).__file__  # type: ignore[union-attr]
-
+    sys.path[:] = [str(Path.cwd()), *parent_path]
     with asyncio.Runner() as runner:  # one loop for life, since users keep async clients between calls
         for line in requests:
-            replies.write(answer(lambda: serve(line)).encode() + b"\n")  # noqa: B023
+            replies.write(answer(partial(_serve, target, runner, line)).encode() + b"\n")
             replies.flush()
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

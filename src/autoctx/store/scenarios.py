@@ -114,7 +114,7 @@ def add_edit(db: Database, name: str, edit: Edit) -> None:
 
 
 def edits(db: Database, name: str) -> list[Edit]:
-    sql = "SELECT digest, content, version, base, edited, tried FROM edits WHERE scenario = ? ORDER BY created_at"
+    sql = "SELECT digest, content, version, base, edited, tried FROM edits WHERE scenario = ? ORDER BY rowid"
     return [Edit(*row) for row in db.query(sql, name)]
 
 
