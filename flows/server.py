@@ -72,6 +72,10 @@ def embedded(folder: Path, environ: dict[str, str]) -> Iterator[Server]:
             socket.create_server(("127.0.0.1", 0)) as listener,
             log.open("wb") as out,
         ):
+            migrated = folder / "migrated"
+            if not migrated.exists():  # a kill in the first migration leaves a database that never opens
+                for leftover in folder.glob("prefect.db*"):
+                    leftover.unlink()
             server = Server(f"http://127.0.0.1:{listener.getsockname()[1]}/api", auth)
             argv = [
                 sys.executable,
@@ -85,6 +89,7 @@ def embedded(folder: Path, environ: dict[str, str]) -> Iterator[Server]:
             process = processes.start(argv, output=out, pass_fds=[listener.fileno()])
             listener.close()
             _wait_until_up(server, process, log)
+            migrated.touch()
         yield server
         process.terminate()  # it writes out its last events
         with suppress(TimeoutExpired):

@@ -105,6 +105,11 @@ def test_the_minute_cap_ends_a_run_whose_agent_hangs(cli):
 def test_the_embedded_server_runs_the_flow_and_dies_with_it(cli, monkeypatch):
     monkeypatch.delenv("PREFECT_API_URL")
     process = begin(cli, "assert not os.environ.get('PREFECT_API_URL')")
+    wait_until(Path("runs/.prefect/prefect.db").exists)
+    time.sleep(0.5)
+    process.kill()  # in the middle of Prefect's first migration
+    process.wait()
+    process = cli.start("resume", "r")
     wait_until(lambda: len(agent_calls()) > 30)
     table = subprocess.run(
         ["ps", "-A", "-ww", "-o", "ppid=,pid=,args="], capture_output=True, text=True

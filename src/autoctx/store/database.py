@@ -24,6 +24,11 @@ BURST_SECONDS = 0.1
 """About the longest that a live run keeps others waiting."""
 
 
+def _attach_sql(path: Path) -> str:
+    literal = str(path).replace("'", "''")
+    return f"ATTACH '{literal}' AS store (STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
+
+
 class Database:
     def __init__(self, path: Path, *, create: bool = True) -> None:
         """Without `create`, a missing file reads as an empty database and nothing is written to disk."""
@@ -97,8 +102,12 @@ class Database:
                 f"Another autoctx process has held {self.path} for {LOCK_SECONDS} s. Is it suspended?"
             ) from error
         try:
-            literal = str(self.path).replace("'", "''")
-            self._connection.execute(f"ATTACH '{literal}' AS store (STORAGE_VERSION 'v1.4.0'); USE store")
+            if not self.path.exists():  # made aside, so that a kill cannot leave half a file
+                new = self.locks / "new.duckdb"
+                new.unlink(missing_ok=True)
+                self._connection.execute(f"{_attach_sql(new)}; DETACH store")
+                new.replace(self.path)
+            self._connection.execute(f"{_attach_sql(self.path)}; USE store")
         except BaseException:
             self._file_lock.release()
             raise
