@@ -16,7 +16,7 @@ WORTH_A_LOOK = 0.3
 HARMED = 0.05
 """When only a gain is given, this share of pairs is assumed to get worse."""
 MIXING_COST = 0.8
-"""Log wealth lost by spreading the stake over nine bets; fitted to benchmarks/promotion_gate.py."""
+"""About the log wealth lost by spreading the stake. benchmarks/promotion_gate.py checks the predictions."""
 SEARCH_LIMIT = 100_000
 
 
