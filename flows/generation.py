@@ -51,7 +51,7 @@ def generation(session: Session, number: int, spare: int) -> None:
             number, needed, turn.round.gain, turn.round.must_pass_change, favoured=turn.proposer == PERSON
         )
     record(session, turn)
-    warn_if_deaf(session, number, turn.round)
+    warn_if_deaf(session, number, turn.child, turn.round)
 
 
 def _propose(session: Session, turn: Turn, proposer: str) -> bool:

@@ -2,17 +2,20 @@
 
 import math
 
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import mean_score
 from autoctx.core.settings import PREFIX
 from autoctx.store import generations
 from autoctx.tasks.session import Session
 from autoctx.tasks.tournament import Round
 
 ROUNDS = 3
+PROBES = 10
 
 
-def warn_if_deaf(session: Session, number: int, played: Round) -> None:
+def warn_if_deaf(session: Session, number: int, child: Bundle | None, played: Round) -> None:
     """Only while the agent has nothing yet: later, a change that does nothing is ordinary."""
-    if not session.scenario.own_agent or number > ROUNDS or not played.child:
+    if not session.scenario.own_agent or number > ROUNDS or child is None:
         return
     past = generations.of_scenario(session.db, session.name, session.search.epoch)
     if len(past) != number:
@@ -21,8 +24,8 @@ def warn_if_deaf(session: Session, number: int, played: Round) -> None:
     same = all(p.outcome.output == c.outcome.output for p, c in zip(played.parent, played.child, strict=True))
     if number > 1 and same and wins + losses == 0:
         sign = "its answers did not change when the context did"
-    elif number == ROUNDS and wins - losses <= 1.5 * math.sqrt(wins + losses):
-        sign = f"in {ROUNDS} rounds more context did no better than chance ({wins} better, {losses} worse)"
+    elif number == ROUNDS and wins - losses <= 1.5 * math.sqrt(wins + losses) and _misses(session, child):
+        sign = "more of it does no better than chance, and it gets even its own examples wrong"
     else:
         return
     session.log.warn(
@@ -30,3 +33,11 @@ def warn_if_deaf(session: Session, number: int, played: Round) -> None:
         f"{PREFIX}CONTEXT_FILE or {PREFIX}MESSAGES_FILE, and a function its second argument.",
         kind="deaf",
     )
+
+
+def _misses(session: Session, bundle: Bundle) -> bool:
+    """Tells a slow learner from a deaf one. These scores are used for nothing else."""
+    shown = {example.text for example in bundle.of("example")}
+    probes = [case for case in session.learn if case.input in shown][:PROBES]
+    score = mean_score(attempt.outcome for attempt in session.play(bundle, probes))
+    return score is not None and score < 0.75

@@ -267,7 +267,7 @@ def test_a_plugin_is_found_through_its_entry_point(cli, monkeypatch):
 def test_reading_commands_import_nothing_slow(finished):
     code = (
         "import sys; from autoctx.cli.main import main; sys.argv = ['autoctx', 'status', 'r']; main()\n"
-        "print({'prefect', 'polars', 'openai', 'anthropic', 'rich', 'jinja2'} & set(sys.modules))"
+        "print({'prefect', 'pydantic', 'polars', 'openai', 'anthropic', 'rich', 'jinja2'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
         "set()\n"
@@ -276,4 +276,5 @@ def test_reading_commands_import_nothing_slow(finished):
 
 def test_the_demo_promotes(cli):
     shutil.copytree(Path(__file__).parents[1] / "examples/helpdesk", ".", dirs_exist_ok=True)
-    assert cli.json("run", "tickets.csv", "--agent", "agent:route", "--max-rollouts", 800)["promoted"]
+    done = cli("run", "tickets.csv", "--agent", "agent:route", "--max-rollouts", 800)
+    assert ("Verdict: promoted" in done.stdout, "Warning" in done.stderr) == (True, False)

@@ -3,48 +3,31 @@
 import io
 import os
 import sys
-from collections.abc import Callable
 
-import typer
+import click
 
 from autoctx.cli import reading, running, serving, upkeep
 from autoctx.cli.output import fail
 from autoctx.core.errors import AutoctxError
 from autoctx.core.settings import PREFIX
 
-app = typer.Typer(
+scenario = click.Group(
+    "scenario",
+    [upkeep.list_scenarios, upkeep.show_scenario],
+    no_args_is_help=False,
+    help="List and describe scenarios.",
+)
+app = click.Group(
+    "autoctx",
+    [
+        *(running.run, running.resume, running.stop, running.evaluate),
+        *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
+        *(serving.context, serving.promote, serving.rollback, serving.history),
+        *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),
+    ],
     help="Improves an agent from scored attempts, and serves a change only when a matched trial proves it.",
-    add_completion=False,
-    rich_markup_mode=None,
-    pretty_exceptions_enable=False,
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
-COMMANDS: dict[str, Callable[..., None]] = {
-    "run": running.run,
-    "resume": running.resume,
-    "stop": running.stop,
-    "status": reading.status,
-    "watch": reading.watch,
-    "show": reading.show,
-    "list": reading.list_runs,
-    "replay": reading.replay,
-    "report": reading.report,
-    "evaluate": running.evaluate,
-    "context": serving.context,
-    "promote": serving.promote,
-    "rollback": serving.rollback,
-    "history": serving.history,
-    "verify": upkeep.verify,
-    "rebuild": upkeep.rebuild,
-    "doctor": upkeep.doctor,
-}
-for name, command in COMMANDS.items():
-    app.command(name)(command)
-
-scenario = typer.Typer(help="List and describe scenarios.", rich_markup_mode=None)
-scenario.command("list")(upkeep.list_scenarios)
-scenario.command("show")(upkeep.show_scenario)
-app.add_typer(scenario, name="scenario")
 
 
 def main() -> int:
@@ -55,9 +38,9 @@ def main() -> int:
         return int(app(sys.argv[1:] or ["--help"], prog_name="autoctx", standalone_mode=False) or 0)
     except AutoctxError as error:
         return fail(str(error), error.exit_code)
-    except typer.TyperException as error:
+    except click.ClickException as error:
         return fail(f"{error.format_message()} See `autoctx --help`.", error.exit_code)
-    except (KeyboardInterrupt, typer.Abort):
+    except (KeyboardInterrupt, click.Abort):
         return fail("Interrupted.", running.INTERRUPTED)
     except OSError as error:
         return fail(f"{error}. Check the path, its permissions and the free space.", 1)

@@ -6,18 +6,12 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
-
-import typer
+from typing import TYPE_CHECKING
 
 from autoctx.core.run import Event
 
 if TYPE_CHECKING:
     from autoctx.reports.events import Listener
-
-Json = Annotated[bool, typer.Option("--json", help="Print the result as JSON.")]
-RunId = Annotated[str, typer.Argument(metavar="RUN", help="A run's id.")]
-ScenarioName = Annotated[str, typer.Argument(metavar="SCENARIO", help="A built-in or saved scenario.")]
 
 
 def harmless(text: str) -> str:

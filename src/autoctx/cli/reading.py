@@ -3,19 +3,18 @@
 import sys
 import time
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
-from typer import Option
+from click import command, option
 
-from autoctx.cli import output
-from autoctx.cli.output import Json, RunId, columns, say, say_json
+from autoctx.cli import flags, output
+from autoctx.cli.output import columns, say, say_json
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 
 if TYPE_CHECKING:
     from autoctx.api.reading import RunStatus
 
-Number = Annotated[int | None, Option("--generation", help="A generation's number. Default: the latest.")]
 FRAME_SECONDS = 0.15
 
 
@@ -27,7 +26,10 @@ def _overview(state: "RunStatus") -> list[str]:
     return [*lines, f"Spend: {state.spend.describe()}", *([f"Note: {run.note}"] if run.note else [])]
 
 
-def status(run_id: RunId, as_json: Json = False) -> None:
+@command()
+@flags.run_id
+@flags.as_json
+def status(run_id: str, as_json: bool) -> None:
     """Say how a run stands, also while it is live."""
     from autoctx.api import reading
 
@@ -35,11 +37,11 @@ def status(run_id: RunId, as_json: Json = False) -> None:
     output.show(as_json, state, [*_overview(state), *(row.headline for row in state.generations[-10:])])
 
 
-def watch(
-    run_id: RunId,
-    ndjson: Annotated[bool, Option("--ndjson", help="Print each change as a line of JSON.")] = False,
-    as_json: Json = False,
-) -> None:
+@command()
+@flags.run_id
+@option("--ndjson", is_flag=True, help="Print each change as a line of JSON.")
+@flags.as_json
+def watch(run_id: str, ndjson: bool, as_json: bool) -> None:
     """Follow a run until it ends."""
     from autoctx.api import reading
 
@@ -54,12 +56,12 @@ def watch(
         output.show(as_json, state, _overview(state))
 
 
-def show(
-    run_id: RunId,
-    best: Annotated[bool, Option("--best", help="The kept generation with the highest Elo.")] = False,
-    generation: Number = None,
-    as_json: Json = False,
-) -> None:
+@command()
+@flags.run_id
+@option("--best", is_flag=True, help="The kept generation with the highest Elo.")
+@flags.generation
+@flags.as_json
+def show(run_id: str, best: bool, generation: int | None, as_json: bool) -> None:
     """Show one generation: its analysis, its change and its round."""
     from autoctx.api import reading
 
@@ -80,7 +82,9 @@ def show(
     output.show(as_json, asdict(state) | {"generation": row}, lines)
 
 
-def list_runs(as_json: Json = False) -> None:
+@command("list")
+@flags.as_json
+def list_runs(as_json: bool) -> None:
     """List this workspace's runs, newest first."""
     from autoctx.api import reading
 
@@ -92,12 +96,12 @@ def list_runs(as_json: Json = False) -> None:
     )
 
 
-def replay(
-    run_id: RunId,
-    generation: Number = None,
-    case: Annotated[int, Option(help="Which of the round's matches to play back.")] = 1,
-    as_json: Json = False,
-) -> None:
+@command()
+@flags.run_id
+@flags.generation
+@option("--case", default=1, help="Which of the round's matches to play back.")
+@flags.as_json
+def replay(run_id: str, generation: int | None, case: int, as_json: bool) -> None:
     """Show a generation's attempts on learn cases, and play back a game turn by turn."""
     from autoctx.api import reading, replaying
 
@@ -126,7 +130,10 @@ def replay(
     return None
 
 
-def report(run_id: RunId, as_json: Json = False) -> None:
+@command()
+@flags.run_id
+@flags.as_json
+def report(run_id: str, as_json: bool) -> None:
     """Print a run's report as Markdown."""
     from autoctx.api import reading
     from autoctx.reports import result, run_files

@@ -2,14 +2,13 @@
 
 import sys
 from dataclasses import asdict
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-import typer
-from typer import Option
+from click import command, option
 
-from autoctx.cli.flags import Concurrency, MaxCalls, MaxMinutes, MaxRollouts, MaxUsd, Price, Which
-from autoctx.cli.output import Json, ScenarioName, columns, harmless, progress, say_json, show
-from autoctx.cli.running import finish, options_of
+from autoctx.cli import flags
+from autoctx.cli.output import columns, harmless, progress, say_json, show
+from autoctx.cli.running import finish
 from autoctx.core.context import Context
 from autoctx.core.workspace import Workspace
 
@@ -30,14 +29,12 @@ def _standing(found: "History") -> str:
     return f"{found.scenario} serves {found.served[:12]}: {found.standing}."
 
 
-def context(
-    scenario: ScenarioName,
-    draft: Annotated[bool, Option("--draft", help="The best draft, which no trial has confirmed.")] = False,
-    query: Annotated[
-        str | None, Option(help="The input at hand. A bundle serves the same context for any.")
-    ] = None,
-    as_json: Json = False,
-) -> None:
+@command()
+@flags.scenario
+@option("--draft", is_flag=True, help="The best draft, which no trial has confirmed.")
+@option("--query", help="The input at hand. A bundle serves the same context for any.")
+@flags.as_json
+def context(scenario: str, draft: bool, query: str | None, as_json: bool) -> None:
     """Print the context that an agent is served."""
     from autoctx.api import serving
 
@@ -59,19 +56,14 @@ def context(
     return None
 
 
-def promote(
-    command: typer.Context,
-    scenario: ScenarioName,
-    bundle: Which = "draft",
-    force: Annotated[bool, Option("--force", help="Serve it without proof, and record that.")] = False,
-    max_rollouts: MaxRollouts = None,
-    max_calls: MaxCalls = None,
-    max_usd: MaxUsd = None,
-    max_minutes: MaxMinutes = None,
-    concurrency: Concurrency = None,
-    price: Price = None,
-    as_json: Json = False,
-) -> None:
+@command()
+@flags.scenario
+@flags.bundle("draft")
+@option("--force", is_flag=True, help="Serve it without proof, and record that.")
+@flags.limits
+@flags.price
+@flags.as_json
+def promote(scenario: str, bundle: str, force: bool, as_json: bool, **limits: Any) -> None:
     """Put the draft through the promotion gate, and serve it if it wins."""
     from autoctx.api import serving
 
@@ -82,13 +74,15 @@ def promote(
     from autoctx.api import running
 
     candidate = serving.candidate_of(workspace, db, name, bundle)
-    options = options_of(command, "scenario", "bundle", "force") | {"gens": 0}
     with progress() as listener:
-        result = running.start(workspace, name, options, listener, candidate.digest)
+        result = running.start(workspace, name, limits | {"gens": 0}, listener, candidate.digest)
     return finish(result, as_json)
 
 
-def rollback(scenario: ScenarioName, as_json: Json = False) -> None:
+@command()
+@flags.scenario
+@flags.as_json
+def rollback(scenario: str, as_json: bool) -> None:
     """Serve what was served before the last promotion."""
     from autoctx.api import serving
 
@@ -96,7 +90,10 @@ def rollback(scenario: ScenarioName, as_json: Json = False) -> None:
     show(as_json, found, [_standing(found)])
 
 
-def history(scenario: ScenarioName, as_json: Json = False) -> None:
+@command()
+@flags.scenario
+@flags.as_json
+def history(scenario: str, as_json: bool) -> None:
     """List what a scenario has served, and every trial."""
     from autoctx.api import serving
 

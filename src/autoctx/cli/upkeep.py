@@ -1,12 +1,17 @@
 """doctor, verify, rebuild, and scenario list and show."""
 
-from autoctx.cli.output import Json, ScenarioName, columns, show
+from click import command
+
+from autoctx.cli import flags
+from autoctx.cli.output import columns, show
 from autoctx.core.errors import AutoctxError
 from autoctx.core.text import brief, count
 from autoctx.core.workspace import Workspace
 
 
-def doctor(as_json: Json = False) -> None:
+@command()
+@flags.as_json
+def doctor(as_json: bool) -> None:
     """Say what each role resolves to and why, and check the endpoints."""
     from autoctx.api.doctor import diagnose
 
@@ -22,7 +27,9 @@ def doctor(as_json: Json = False) -> None:
         raise AutoctxError(next(check.detail for check in found.checks if not check.ok))
 
 
-def verify(as_json: Json = False) -> None:
+@command()
+@flags.as_json
+def verify(as_json: bool) -> None:
     """Recompute every verdict, digest and ledger total. Exits 1 on a mismatch."""
     from autoctx.api import integrity, reading
 
@@ -36,7 +43,9 @@ def verify(as_json: Json = False) -> None:
         raise AutoctxError(f"The workspace does not agree with itself. First, {found.problems[0]}.")
 
 
-def rebuild(as_json: Json = False) -> None:
+@command()
+@flags.as_json
+def rebuild(as_json: bool) -> None:
     """Rewrite the files under runs/ and knowledge/ from the database."""
     from autoctx.api import integrity, reading
 
@@ -46,7 +55,9 @@ def rebuild(as_json: Json = False) -> None:
     show(as_json, {"scenarios": names, "runs": run_ids}, [line])
 
 
-def list_scenarios(as_json: Json = False) -> None:
+@command("list")
+@flags.as_json
+def list_scenarios(as_json: bool) -> None:
     """List the built-in and saved scenarios."""
     from autoctx.api import catalogue, reading
 
@@ -55,7 +66,10 @@ def list_scenarios(as_json: Json = False) -> None:
     show(as_json, found, columns([("NAME", "FAMILY", "DESCRIPTION"), *rows]))
 
 
-def show_scenario(scenario: ScenarioName, as_json: Json = False) -> None:
+@command("show")
+@flags.scenario
+@flags.as_json
+def show_scenario(scenario: str, as_json: bool) -> None:
     """Describe one scenario."""
     from autoctx.api import catalogue, reading
 
