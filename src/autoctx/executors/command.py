@@ -2,6 +2,7 @@
 
 import shlex
 import shutil
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -29,11 +30,15 @@ class Command:
 
     def __call__(self, stdin: str, timeout: float, environ: Mapping[str, str] | None = None) -> str:
         try:
-            process = self.processes.start(self.argv, environ)
+            # A file and not a pipe: killed before it had written to one, we would leave a call on no input.
+            with tempfile.TemporaryFile() as file:
+                file.write(stdin.encode())
+                file.seek(0)
+                process = self.processes.start(self.argv, environ, stdin=file)
         except OSError as error:
             raise CallError(f"could not start: {error}", billed=False) from error
         try:
-            return exchange(process, stdin.encode(), timeout).decode(errors="replace")
+            return exchange(process, timeout).decode(errors="replace")
         finally:
             self.processes.end(process)
 

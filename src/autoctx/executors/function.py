@@ -46,7 +46,7 @@ class NamedFunction:
 
     def _ask(self, process: Process, arguments: worker.Arguments, timeout: float) -> bytes:
         try:
-            return exchange(process, json.dumps(arguments).encode() + b"\n", timeout, one_line=True)
+            return exchange(process, timeout, json.dumps(arguments).encode() + b"\n")
         except CallError:
             self.processes.end(process)
             raise

@@ -18,19 +18,20 @@ def flooded() -> CallError:
     return CallError(f"wrote more than the limit of {MOST_OUTPUT >> 20} MiB of output")
 
 
-def exchange(process: Process, request: bytes, timeout: float, *, one_line: bool = False) -> bytes:
-    """Sends the request and returns all of stdout, or one line from a process that stays."""
+def exchange(process: Process, timeout: float, line: bytes = b"") -> bytes:
+    """Returns all of stdout or, from a process that stays and is sent a `line`, its line in reply."""
     stdin, stdout, stderr = (
         cast(IO[bytes], pipe) for pipe in (process.stdin, process.stdout, process.stderr)
     )
     deadline = time.monotonic() + timeout
-    output, errors, unsent = b"", b"", memoryview(request)
-    os.set_blocking(stdin.fileno(), False)
+    output, errors, unsent = b"", b"", memoryview(line)
     with selectors.DefaultSelector() as selector:
-        selector.register(stdin, selectors.EVENT_WRITE)
+        if line:
+            os.set_blocking(stdin.fileno(), False)
+            selector.register(stdin, selectors.EVENT_WRITE)
         selector.register(stdout, selectors.EVENT_READ)
         selector.register(stderr, selectors.EVENT_READ)
-        while not (one_line and output.endswith(b"\n")):
+        while not (line and output.endswith(b"\n")):
             if time.monotonic() > deadline:
                 raise timed_out(timeout)
             # A process can exit while its child holds the pipes open, so their end is not waited for.
@@ -43,8 +44,6 @@ def exchange(process: Process, request: bytes, timeout: float, *, one_line: bool
                     unsent = unsent[_write(key.fd, unsent) :]
                     if not unsent:
                         selector.unregister(stdin)
-                        if not one_line:
-                            stdin.close()
                 elif not (chunk := os.read(key.fd, 1 << 16)):
                     selector.unregister(key.fileobj)
                 elif key.fileobj is stdout:
@@ -53,7 +52,7 @@ def exchange(process: Process, request: bytes, timeout: float, *, one_line: bool
                     errors = (errors + chunk)[-KEPT_STDERR:]
             if len(output) > MOST_OUTPUT:
                 raise flooded()
-    if process.returncode or (one_line and not output.endswith(b"\n")):
+    if process.returncode or (line and not output.endswith(b"\n")):
         last_words = brief(" ".join(errors.decode(errors="replace").strip().splitlines()[-1:]), 300)
         code = process.returncode
         ending = f"was killed by signal {-code}" if code < 0 else f"crashed with exit status {code}"
@@ -64,5 +63,5 @@ def exchange(process: Process, request: bytes, timeout: float, *, one_line: bool
 def _write(descriptor: int, data: memoryview) -> int:
     try:
         return os.write(descriptor, data[: 1 << 16])
-    except BrokenPipeError:  # a program may answer without reading its input
+    except BrokenPipeError:  # it has died, which its exit status will say
         return len(data)

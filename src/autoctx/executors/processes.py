@@ -27,6 +27,7 @@ class Processes:
         self,
         argv: Sequence[str],
         extra_environ: Mapping[str, str] | None = None,
+        stdin: int | IO[bytes] = subprocess.PIPE,
         output: int | IO[bytes] = subprocess.PIPE,
         pass_fds: Sequence[int] = (),
     ) -> Process:
@@ -46,7 +47,7 @@ class Processes:
                 )
             process = subprocess.Popen(
                 argv,
-                stdin=subprocess.PIPE,
+                stdin=stdin,
                 stdout=output,
                 stderr=output,
                 bufsize=0,
