@@ -1,7 +1,5 @@
 """The command's entry point: every failure leaves as one message and an exit status."""
 
-import atexit
-import gc
 import io
 import os
 import sys
@@ -33,7 +31,6 @@ app = click.Group(
 
 
 def main() -> int:
-    atexit.register(gc.freeze)  # the collections at exit are a tenth of a short command's time
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
