@@ -8,8 +8,7 @@ from autoctx.core.errors import InputError
 from autoctx.core.run import Generation, Run
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
-from autoctx.reports.result import spend_of
-from autoctx.store import generations, runs
+from autoctx.store import claims, generations, runs
 from autoctx.store.database import Database
 
 WATCH_SECONDS = 0.5
@@ -31,7 +30,7 @@ def database(workspace: Workspace) -> Database:
 def status(db: Database, run_id: str) -> RunStatus:
     with db.transaction():
         run, rows = runs.get(db, run_id), generations.of_run(db, run_id)
-        return RunStatus(run_id, run, rows[-1] if rows else None, rows, spend_of(db, run))
+        return RunStatus(run_id, run, rows[-1] if rows else None, rows, claims.spend_of(db, run))
 
 
 def watch(db: Database, run_id: str) -> Iterator[RunStatus]:

@@ -9,7 +9,6 @@ from click import command, option
 from autoctx.cli import flags
 from autoctx.cli.output import columns, harmless, progress, say_json, show
 from autoctx.cli.running import finish
-from autoctx.core.context import Context
 from autoctx.core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -37,6 +36,7 @@ def _standing(found: "History") -> str:
 def context(scenario: str, draft: bool, query: str | None, as_json: bool) -> None:
     """Print the context that an agent is served."""
     from autoctx.api import serving
+    from autoctx.core.context import Context
 
     workspace, db, name = _open(scenario)
     served = serving.bundle_of(workspace, db, name, "served")

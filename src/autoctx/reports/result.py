@@ -4,7 +4,7 @@ import shlex
 from dataclasses import dataclass
 
 from autoctx.core.bundle import describe_change
-from autoctx.core.run import Run, Status
+from autoctx.core.run import Status
 from autoctx.core.spend import Spend
 from autoctx.core.text import count
 from autoctx.core.verdict import Verdict
@@ -57,7 +57,8 @@ class RunResult:
             lines.append(f"Error: {self.note}")
         if not self.model_consulted:
             lines.append("No model was consulted: every proposal came from a model-free search.")
-        lines.append(f"Learned: {self.learned}.")
+        label = " (unconfirmed)" if self.unconfirmed and not self.promoted else ""
+        lines.append(f"Learned: {self.learned}{label}.")
         if self.verdict:
             lines.append(f"Verdict: {self.verdict.describe()}.")
         elif self.status == "completed":
@@ -83,13 +84,6 @@ class RunResult:
         return steps
 
 
-def spend_of(db: Database, run: Run) -> Spend:
-    with db.transaction():
-        return Spend.of(
-            claims.total(db, run.run_id), claims.in_doubt(db, run.run_id, live=run.status == "running")
-        )
-
-
 def result_of(db: Database, run_id: str) -> RunResult:
     with db.transaction():
         run, state = runs.get(db, run_id), runs.state(db, run_id)
@@ -109,7 +103,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
             current_elo=state.elo,
             promoted=bool(trial and trial.promoted),
             verdict=trial.verdict if trial else None,
-            spend=spend_of(db, run),
+            spend=claims.spend_of(db, run),
             served=served,
             draft=state.draft,
             unconfirmed=state.draft != served,

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, fields
 from typing import Literal
 
-from autoctx.core.run import now
-from autoctx.core.spend import Charge
+from autoctx.core.run import Run, now
+from autoctx.core.spend import Charge, Spend
 from autoctx.store.database import Database
 
 _CHARGE = [field.name for field in fields(Charge)]
@@ -78,3 +78,8 @@ def in_doubt(db: Database, run_id: str, *, live: bool) -> int:
             live,
         )
     )
+
+
+def spend_of(db: Database, run: Run) -> Spend:
+    with db.transaction():
+        return Spend.of(total(db, run.run_id), in_doubt(db, run.run_id, live=run.status == "running"))
