@@ -15,6 +15,7 @@ install: $(LINKED)
 
 $(LINKED): .venv/ready
 	$(BIN)/pip install -q --no-deps --no-build-isolation -e . --config-settings editable_mode=strict
+	$(BIN)/python -m compileall -q build/__editable__.autoctx-*
 	rm -f build/linked-* && touch $@
 
 demo: install

@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from contextlib import suppress
 
 import click
 
@@ -48,3 +49,14 @@ def main() -> int:
         if os.environ.get(f"{PREFIX}DEBUG"):
             raise
         return fail(f"Unexpected {error!r}. Nothing stored is lost; {PREFIX}DEBUG=1 shows the traceback.", 1)
+
+
+def console() -> int:
+    """Skips the interpreter's teardown, a fifth of a short command's time, unless Prefect needs it."""
+    code = main()
+    if "prefect" not in sys.modules:
+        with suppress(OSError):  # a closed pipe
+            sys.stdout.flush()
+            sys.stderr.flush()
+        os._exit(code)
+    return code
