@@ -7,7 +7,6 @@ from prefect import flow
 from autoctx.core.errors import Halt
 from autoctx.flows.generation import generation
 from autoctx.flows.promotion import promotion
-from autoctx.store import cases
 from autoctx.tasks.admission import admit
 from autoctx.tasks.session import Session, current
 from autoctx.tasks.trial_design import next_trial
@@ -25,17 +24,14 @@ def improve(scenario: str, run_id: str) -> Ending:
     """Improves a scenario. Running it again with the same run id goes on where it stopped."""
     session = current.get()
     try:
-        learned = session.once(f"leg {session.leg}: learned", Ending, lambda: _learn(session))
+        learned = session.once(f"leg {session.leg}: learned", Ending, lambda: learn(session))
         return Ending(learned.stop_reason, promotion(session))
     except Halt as halt:
         return Ending(halt.reason, stopped=halt.on_request)
 
 
-def _learn(session: Session) -> Ending:
-    config = session.config
-    trial = next_trial(
-        session.db, cases.load(session.db, config.definition.sealed), config.seed, session.run_id
-    )
+def learn(session: Session) -> Ending:
+    trial = next_trial(session.db, session.sealed, session.config.seed, session.run_id)
     try:
         while True:
             number = session.search.generation + 1

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
+from autoctx.core.bundle import WORKED
 from autoctx.core.case import mark_of
 from autoctx.core.errors import Halt
 from autoctx.core.text import count
@@ -12,6 +13,7 @@ from autoctx.gates import power
 from autoctx.gates.design import Design
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
+from autoctx.tasks.no_worse import Terms, terms
 from autoctx.tasks.promotion_gate import interrupted_trial, open_trial, promotion_gate
 from autoctx.tasks.qualifier import must_pass_gate, qualifying_round, rows_advice
 from autoctx.tasks.session import Session
@@ -25,6 +27,7 @@ class Entry:
     incumbent: str
     veto: str | None = None
     doubt: str | None = None
+    terms: Terms | None = None
 
 
 def promotion(session: Session) -> str | None:
@@ -36,9 +39,8 @@ def promotion(session: Session) -> str | None:
             entry = session.once(f"leg {session.leg}: entry", Entry, lambda: _qualify(session, candidate))
             if entry.doubt:
                 return entry.doubt
-            trial = open_trial(
-                session, session.bundle(entry.incumbent), session.bundle(candidate), entry.veto
-            )
+            agreed = entry.terms or Terms(entry.incumbent)
+            trial = open_trial(session, entry.incumbent, agreed, candidate, entry.veto)
         if trial.state != "closed":
             session.emit(
                 "trial_started", f"Trial on sealed cases, at level {trial.level:.3g}.", level=trial.level
@@ -69,11 +71,14 @@ def _qualify(session: Session, candidate_digest: str) -> Entry:
         return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
     if session.must_pass and (veto := must_pass_gate(session, candidate)):
         return Entry(incumbent.digest, veto=veto)
+    agreed = terms(session, incumbent, candidate)
+    opponent = session.bundle(agreed.opponent)
     # A person may have pasted sealed rows into the playbook.
-    cases.mark_seen(db, (mark_of(e.text) for bundle in (incumbent, candidate) for e in bundle.of("example")))
-    design = next_trial(db, cases.load(db, config.definition.sealed), config.seed, session.run_id)
-    doubt = _hopeless(session, incumbent.digest, candidate.digest, design)
-    return Entry(incumbent.digest, doubt=doubt or qualifying_round(session, incumbent, candidate, design))
+    cases.mark_seen(db, (mark_of(e.text) for bundle in (opponent, candidate) for e in bundle.of(*WORKED)))
+    design = next_trial(db, session.sealed, config.seed, session.run_id)
+    doubt = _hopeless(session, opponent.digest, candidate.digest, design)
+    doubt = doubt or qualifying_round(session, opponent, candidate, design, agreed.margin)
+    return Entry(incumbent.digest, doubt=doubt, terms=agreed)
 
 
 def _hopeless(session: Session, incumbent: str, candidate: str, design: Design) -> str | None:

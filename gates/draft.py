@@ -1,8 +1,36 @@
 """The draft gates: cheap rules that keep or roll back a child after one round. They serve nothing."""
 
+import math
+from collections.abc import Sequence
+from typing import Literal
+
 from autoctx.core.run import DraftGate
 
 PLATEAU_ROUNDS = 3
+LONGEST_ROUNDS = 3
+"""A close round may grow to this many times its usual size."""
+BEHIND, CLEAR = -1.0, 2.0
+LUCK = 0.1
+Burden = Literal["no harm", "gain", "convince"]
+
+
+def block(size: int) -> int:
+    return -(-size // 2)
+
+
+def in_doubt(differences: Sequence[float], size: int) -> bool:
+    """Whether a round goes on. A child that is behind at half time is out, and a narrow lead is played on."""
+    lead = sum(differences) / (math.sqrt(sum(d * d for d in differences)) or 1)
+    if len(differences) < size:
+        return lead >= BEHIND
+    return 0 < lead < CLEAR
+
+
+def convincing(differences: Sequence[float]) -> bool:
+    """A sign test, which takes at least four clean wins."""
+    wins, decided = sum(d > 0 for d in differences), sum(d != 0 for d in differences)
+    by_luck = sum(math.comb(decided, k) for k in range(wins, decided + 1)) / 2**decided
+    return bool(by_luck <= LUCK) and sum(differences) > 0
 
 
 def threshold(gate: DraftGate, min_delta: float, stalled: int) -> float:
@@ -28,3 +56,16 @@ def decide(needed: float, gain: float, must_pass_change: int, favoured: bool = F
         return True, f"{gain:+.3f} against its parent"
     short = f", short of {needed:g}" if gain > 1e-9 else ""
     return False, f"{gain:+.3f} against its parent{short}"
+
+
+def judge(
+    needed: float, differences: Sequence[float], must_pass_change: int, regression_change: int, burden: Burden
+) -> tuple[bool, str]:
+    """`regression_change` is how many regression cases the child mends, less those that it breaks."""
+    gain = sum(differences) / max(len(differences), 1)
+    kept, reason = decide(needed, gain, must_pass_change, favoured=burden == "no harm")
+    if kept and regression_change < 0:
+        return False, "it breaks more regression cases than it mends"
+    if kept and burden == "convince" and not convincing(differences):
+        return False, f"{gain:+.3f} against its parent, which could be luck"
+    return kept, reason

@@ -41,9 +41,9 @@ def _gamble(differences: Sequence[float], mean: float, goal: float) -> tuple[boo
     return False, wealth
 
 
-def _lower_bound(differences: Sequence[float], level: float, proven: bool = False) -> float:
+def _lower_bound(differences: Sequence[float], level: float, rejected: float = -1.0) -> float:
     """The highest mean that the same test rejects."""
-    rejected, kept = 0.0 if proven else -1.0, 1.0
+    kept = 1.0
     for _ in range(20):
         middle = (rejected + kept) / 2
         if _gamble(differences, middle, 1 / level)[0]:
@@ -72,24 +72,38 @@ def _out_of_reach(differences: Sequence[float], wealth: Sequence[float], left: i
     return True
 
 
-def decide(pairs: Sequence[Pair], planned: int, level: float, clip: float) -> Decision:
-    """`inconclusive` means that the trial should go on."""
-    differences = scaled(pairs, clip)
-    won, wealth = _gamble(differences, 0.0, 1 / level)
+def slack(margin: float, clip: float) -> float:
+    """A margin on the scale of `scaled`."""
+    return min(margin / clip, 0.5)
+
+
+def edges(differences: Sequence[float], allowed: float) -> list[float]:
+    """What a gambler gains per stake when the candidate may fall short by `allowed`. Never below -1."""
+    return [(difference + allowed) / (1 - allowed) for difference in differences]
+
+
+def decide(pairs: Sequence[Pair], planned: int, level: float, clip: float, margin: float = 0.0) -> Decision:
+    """`inconclusive` means that the trial should go on. With a `margin`, no worse than that is enough."""
+    gains = edges(scaled(pairs, clip), slack(margin, clip))
+    won, wealth = _gamble(gains, 0.0, 1 / level)
     if won:
         return "promoted"
-    return "refused" if _out_of_reach(differences, wealth, planned - len(pairs), level) else "inconclusive"
+    return "refused" if _out_of_reach(gains, wealth, planned - len(pairs), level) else "inconclusive"
 
 
-def verdict(pairs: Sequence[Pair], planned: int, level: float, clip: float) -> Verdict:
-    decision = decide(pairs, planned, level, clip)
+def verdict(pairs: Sequence[Pair], planned: int, level: float, clip: float, margin: float = 0.0) -> Verdict:
+    decision = decide(pairs, planned, level, clip, margin)
     differences = scaled(pairs, clip)
     effect = sum(differences) / len(differences) if differences else 0.0
-    low = _lower_bound(differences, level, proven=decision == "promoted")
+    low = _lower_bound(differences, level, 0.0 - slack(margin, clip) if decision == "promoted" else -1.0)
     high = -_lower_bound([-difference for difference in differences], level)
     wins, losses = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
     reason = f"better on {wins}, worse on {losses}"
-    if decision == "refused":
+    if margin and decision != "inconclusive":
+        reason += (
+            f", which {'proves' if decision == 'promoted' else 'does not prove'} it no worse by {margin:g}"
+        )
+    elif decision == "refused":
         reason += ", which proves no gain" if len(pairs) >= planned else ", with a win out of reach"
     low, high = min(low, effect), max(high, effect)
     return Verdict(decision, effect * clip, low * clip, high * clip, len(pairs), level, reason)

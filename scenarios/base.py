@@ -2,7 +2,6 @@
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
 from dataclasses import replace
 
 from autoctx.core.bundle import Bundle, strategy_component
@@ -39,7 +38,7 @@ class Scenario(ABC):
 
     @abstractmethod
     def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
-        """One scored attempt, with everything that it costs claimed from `models.ledger`."""
+        """One scored attempt, with what this case is shown. All that it costs is claimed from the ledger."""
 
     def replay(self, bundle: Bundle, case: Case) -> list[str]:
         """Frames that show an attempt, where there is something to watch."""
@@ -47,9 +46,6 @@ class Scenario(ABC):
 
     def close(self) -> None:  # noqa: B027
         """Ends whatever the scenario started."""
-
-    def play(self, bundle: Bundle, cases: Sequence[Case], models: Models) -> list[Outcome]:
-        return models.ledger.gather(lambda case: self.rollout(bundle, case, models), cases)
 
 
 class Environment(Scenario):

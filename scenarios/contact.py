@@ -1,4 +1,4 @@
-"""Plays cases with care for an agent that may not work at all."""
+"""Plays cases, each with its view of the bundle, and with care for an agent that may not work."""
 
 from collections.abc import Sequence
 
@@ -6,6 +6,7 @@ from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome
 from autoctx.core.errors import AutoctxError
 from autoctx.ledger.models import Models
+from autoctx.retrieval.view import Viewer
 from autoctx.scenarios.base import Scenario
 
 FIRST_LOOK = 8
@@ -14,19 +15,28 @@ FIRST_LOOK = 8
 class Contact:
     """Starts slowly: one call shows a wrong key, and a few more whether the agent ever answers."""
 
-    def __init__(self, scenario: Scenario, models: Models, available: int) -> None:
-        self.scenario, self.models = scenario, models
+    def __init__(self, scenario: Scenario, models: Models, viewer: Viewer, available: int) -> None:
+        self.scenario, self.models, self.viewer = scenario, models, viewer
         self._least = min(FIRST_LOOK, available)
         self._answering = False
 
+    def play(self, turns: Sequence[tuple[Bundle, Case]]) -> list[Outcome]:
+        """A rollout is keyed by what it was shown, so bundles that show a case the same share one answer."""
+        shown = [(self.viewer(bundle, case), case) for bundle, case in turns]
+        distinct = list(dict.fromkeys(shown))
+        found = self.models.ledger.gather(lambda turn: self.scenario.rollout(*turn, self.models), distinct)
+        outcomes = dict(zip(distinct, found, strict=True))
+        return [outcomes[turn] for turn in shown]
+
     def outcomes(self, bundle: Bundle, cases: Sequence[Case]) -> list[Outcome]:
+        turns = [(bundle, case) for case in cases]
         outcomes: list[Outcome] = []
         for end in (1, FIRST_LOOK):
             if not self._answering:
-                outcomes += self.scenario.play(bundle, cases[len(outcomes) : end], self.models)
+                outcomes += self.play(turns[len(outcomes) : end])
                 self._answering = any(not outcome.error for outcome in outcomes)
         require_working(outcomes, min(self._least, max(len(cases), 4)))
-        return outcomes + self.scenario.play(bundle, cases[len(outcomes) :], self.models)
+        return outcomes + self.play(turns[len(outcomes) :])
 
 
 def require_working(outcomes: Sequence[Outcome], least: int = FIRST_LOOK, *, sealed: bool = False) -> None:

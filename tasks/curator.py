@@ -7,7 +7,8 @@ from autoctx.core.case import Case
 from autoctx.knowledge import prompting
 from autoctx.knowledge.curation import Curated, Rules
 from autoctx.knowledge.forms import Review
-from autoctx.knowledge.proposers import PERSON
+from autoctx.knowledge.growth import indexing
+from autoctx.knowledge.proposers import PERSON, PRUNE
 from autoctx.tasks.consult import consult
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import step
@@ -18,9 +19,11 @@ from autoctx.tasks.translator import read
 def curator(
     session: Session, number: int, proposer: str, parent: Bundle, deltas: list[Delta], shown: list[Case]
 ) -> Curated:
-    if proposer == PERSON:  # the rules guard against models; a person's edit goes straight to its round
+    search = session.search
+    deltas = [*indexing(parent, deltas, session.policy, search.credited), *deltas]
+    if proposer in (PERSON, PRUNE):  # the rules guard against models; these go straight to their round
         return Curated(deltas if parent.apply(deltas) != parent else [], [])
-    drafts = [draft.digest for draft in session.search.drafts]
+    drafts = [draft.digest for draft in search.drafts]
     rules = Rules(parent, session.dead_ends, drafts, shown, session.learn, session.config.context_tokens)
     curated = rules.curate(deltas)
     if conflicts := _conflicts(session, number, parent, curated.deltas):
@@ -39,10 +42,11 @@ def _conflicts(session: Session, number: int, parent: Bundle, deltas: list[Delta
     """A model looks for what the rules miss: the same or the opposite meaning in other words."""
     new = [delta.add for delta in deltas if delta.add and delta.add.kind in ADVICE]
     old = [component for component in parent.apply(deltas).of(*ADVICE) if component not in new]
+    old = [c for c in old if any(c.narrowness == one.narrowness for one in new)]  # a narrower may overrule
     if not (new and old):
         return {}
     sections = {
-        "old": prompting.playbook_lines(Bundle(tuple(old))),
+        "old": prompting.playbook_lines(Bundle(tuple(old)), " ".join(component.text for component in new)),
         "new": prompting.playbook_lines(Bundle(tuple(new))),
     }
     review = read(session, number, Review, consult(session, number, "curator", Review, sections))

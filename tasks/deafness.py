@@ -1,8 +1,9 @@
 """Notices early when a user's agent does not seem to read its context."""
 
 import math
+from dataclasses import replace
 
-from autoctx.core.bundle import Bundle
+from autoctx.core.bundle import WORKED, Bundle
 from autoctx.core.case import mean_score
 from autoctx.core.settings import PREFIX
 from autoctx.store import generations
@@ -37,7 +38,10 @@ def warn_if_deaf(session: Session, number: int, child: Bundle | None, played: Ro
 
 def _misses(session: Session, bundle: Bundle) -> bool:
     """Tells a slow learner from a deaf one. These scores are used for nothing else."""
-    shown = {example.text for example in bundle.of("example")}
-    probes = [case for case in session.learn if case.input in shown][:PROBES]
-    score = mean_score(attempt.outcome for attempt in session.play(bundle, probes))
+    shown = bundle.of(*WORKED)[:PROBES]
+    probe = Bundle(
+        (*(c for c in bundle.components if c.pinned), *(replace(c, kind="example") for c in shown))
+    )
+    asked = [case for case in session.learn if any(case.input == example.text for example in shown)]
+    score = mean_score(attempt.outcome for attempt in session.play(probe, asked))
     return score is not None and score < 0.75

@@ -6,6 +6,11 @@ from autoctx.tasks.step import pure_step
 
 @pure_step("draft-gate")
 def draft_gate(
-    number: int, needed: float, gain: float, must_pass_change: int, favoured: bool
+    number: int,
+    needed: float,
+    differences: list[float],
+    must_pass_change: int,
+    regression_change: int,
+    burden: draft.Burden,
 ) -> tuple[bool, str]:
-    return draft.decide(needed, gain, must_pass_change, favoured)
+    return draft.judge(needed, differences, must_pass_change, regression_change, burden)

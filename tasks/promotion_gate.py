@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from autoctx.core.bundle import Bundle
+from autoctx.core.bundle import Delta
 from autoctx.core.case import Case, Outcome, by_unit
 from autoctx.core.errors import Halt
 from autoctx.core.hashing import seeded
@@ -10,9 +10,10 @@ from autoctx.core.run import now
 from autoctx.core.verdict import Pair, Verdict
 from autoctx.gates import promotion
 from autoctx.scenarios.contact import require_working
-from autoctx.store import cases, runs, scenarios, trials
+from autoctx.store import bundles, cases, runs, scenarios, trials
 from autoctx.store.trials import Trial
 from autoctx.tasks.allowance import allowance
+from autoctx.tasks.no_worse import Terms
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import step
 from autoctx.tasks.trial_design import next_trial
@@ -26,17 +27,17 @@ def interrupted_trial(session: Session) -> Trial | None:
             trials.of_scenario(session.db, session.name),
         )
     for trial in held:
-        fits = (trial.state, trial.epoch, trial.incumbent) == ("open", session.search.epoch, served)
+        fits = (trial.state, trial.epoch, trial.served) == ("open", session.search.epoch, served)
         if fits and session.config.candidate in (None, trial.candidate):
             return trial
     return None
 
 
-def open_trial(session: Session, incumbent: Bundle, candidate: Bundle, veto: str | None = None) -> Trial:
+def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto: str | None = None) -> Trial:
     """Reserves the trial's level, durably and before any pair is seen."""
     db, config = session.db, session.config
     with db.transaction():
-        design = next_trial(db, cases.load(db, config.definition.sealed), config.seed, session.run_id)
+        design = next_trial(db, session.sealed, config.seed, session.run_id)
         if veto:
             design = replace(design, units=[], level=0.0)
         else:
@@ -48,8 +49,8 @@ def open_trial(session: Session, incumbent: Bundle, candidate: Bundle, veto: str
             run_id=session.run_id,
             scenario=session.name,
             epoch=session.search.epoch,
-            incumbent=incumbent.digest,
-            candidate=candidate.digest,
+            incumbent=terms.opponent,
+            candidate=candidate,
             case_set=cases.save(db, design.cases),
             planned=len(design.units),
             clip=session.scenario.clip,
@@ -58,6 +59,9 @@ def open_trial(session: Session, incumbent: Bundle, candidate: Bundle, veto: str
             created_at=now(),
             updated_at=now(),
             verdict=promotion.veto(veto) if veto else None,
+            margin=terms.margin,
+            replaces=served,
+            saving=terms.saving,
         )
         trials.add(db, trial)
         runs.update(db, session.run_id, trial=trial.id)
@@ -65,7 +69,8 @@ def open_trial(session: Session, incumbent: Bundle, candidate: Bundle, veto: str
 
 
 def _verdict(trial: Trial, pairs: list[Pair]) -> Verdict:
-    return promotion.verdict(pairs, trial.planned, trial.level, trial.clip)
+    verdict = promotion.verdict(pairs, trial.planned, trial.level, trial.clip, trial.margin)
+    return replace(verdict, reason=f"{verdict.reason}; {trial.saving}") if trial.saving else verdict
 
 
 def _too_late(verdict: Verdict) -> Verdict:
@@ -83,7 +88,7 @@ def promotion_gate(session: Session, trial_id: int) -> None:
     trials.set_state(db, trial_id, "open")
     units = list(by_unit(cases.load(db, trial.case_set)).values())
     try:
-        while promotion.decide(pairs, trial.planned, trial.level, trial.clip) == "inconclusive":
+        while promotion.decide(pairs, trial.planned, trial.level, trial.clip, trial.margin) == "inconclusive":
             new = _play_block(session, trial, _affordable(session, units[len(pairs) :][: promotion.BLOCK]))
             trials.add_pairs(db, trial_id, len(pairs), new)
             pairs += new
@@ -97,13 +102,25 @@ def promotion_gate(session: Session, trial_id: int) -> None:
 
     verdict = _verdict(trial, pairs)
     with db.transaction():
-        if scenarios.served(db, session.name) != trial.incumbent:
+        if scenarios.served(db, session.name) != trial.served:
             verdict = _too_late(verdict)
         if verdict.decision == "promoted":
             scenarios.serve(db, session.name, "promote", trial.candidate, trial_id)
             if trial.candidate == session.config.candidate:
-                scenarios.restart_drafts(db, session.name, trial.candidate)
+                scenarios.restart_drafts(db, session.name, _next_draft(session, trial))
         trials.set_state(db, trial_id, "closed", verdict)
+
+
+def _next_draft(session: Session, trial: Trial) -> str:
+    """After a prune the draft keeps what it had learned, less what was retired."""
+    candidate = session.bundle(trial.candidate)
+    if not trial.margin:
+        return candidate.digest
+    added, retired = candidate.changes_from(session.bundle(trial.served))
+    before = session.bundle(scenarios.get(session.db, session.name).draft)
+    draft = before.apply(Delta(add=component) for component in added).without(*retired)
+    bundles.save(session.db, draft, before.digest, "prune")
+    return draft.digest
 
 
 def _affordable(session: Session, block: list[list[Case]]) -> list[list[Case]]:
@@ -116,16 +133,13 @@ def _affordable(session: Session, block: list[list[Case]]) -> list[list[Case]]:
 
 def _play_block(session: Session, trial: Trial, block: list[list[Case]]) -> list[Pair]:
     played = [case for unit in block for case in unit]
-    bundles = [session.bundle(trial.incumbent), session.bundle(trial.candidate)]
+    both = [session.bundle(trial.incumbent), session.bundle(trial.candidate)]
     order = [(side, case) for side in (0, 1) for case in played]
     if session.scenario.own_agent:
         # Its crashes score 0, so a bad minute must be as likely to fall on either side. A model's failures
         # are unscored, which never helps, so there each bundle plays in one go and keeps its prompt cache.
         seeded(session.config.seed, block[0][0].unit).shuffle(order)
-    models = session.models
-    outcomes = models.ledger.gather(
-        lambda turn: session.scenario.rollout(bundles[turn[0]], turn[1], models), order
-    )
+    outcomes = session.contact.play([(both[side], case) for side, case in order])
     sides: list[dict[str, Outcome]] = [{}, {}]
     for (number, case), outcome in zip(order, outcomes, strict=True):
         sides[number][case.id] = outcome

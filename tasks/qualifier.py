@@ -5,7 +5,7 @@ from statistics import fmean
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.text import brief, count
-from autoctx.gates import power
+from autoctx.gates import power, promotion
 from autoctx.gates.design import Design
 from autoctx.knowledge.search import unseen_by
 from autoctx.tasks.allowance import QUALIFYING_ROUNDS, allowance
@@ -27,16 +27,20 @@ def must_pass_gate(session: Session, candidate: Bundle) -> str | None:
 
 
 @step("qualifying-round", "qualifying round")
-def qualifying_round(session: Session, incumbent: Bundle, candidate: Bundle, trial: Design) -> str | None:
+def qualifying_round(
+    session: Session, incumbent: Bundle, candidate: Bundle, trial: Design, margin: float
+) -> str | None:
     """Why no trial should open, or None. Plays on while the answer is in doubt and the caps allow."""
     size = session.config.round_size
     usable = unseen_by([incumbent, candidate], session.learn)
     cases = deepcopy(session.search).next_cases(session.ring, MOST_ROUNDS * size, usable)
+    clip, raw = session.scenario.clip, []
     differences: list[float] = []
     chance, pairs = 0.0, len(trial.units)
     for start in range(0, len(cases), size):
         played = play_round(session, incumbent, candidate, cases[start : start + size])
-        differences += [max(-1.0, min(1.0, d / session.scenario.clip)) for d in played.differences]
+        raw += [max(-1.0, min(1.0, d / clip)) for d in played.differences]
+        differences = [min(edge, 1.0) for edge in promotion.edges(raw, promotion.slack(margin, clip))]
         left = allowance(session).rollouts
         pairs = int(min(len(trial.units), left / trial.rollouts_per_pair))
         chance = power.power(power.from_evidence(differences), pairs, trial.level)
@@ -48,9 +52,11 @@ def qualifying_round(session: Session, incumbent: Bundle, candidate: Bundle, tri
             break
     if chance >= power.WORTH_A_LOOK:
         return None
-    gain = fmean(differences) * session.scenario.clip if differences else 0.0
+    gain = fmean(raw) * clip if raw else 0.0
     found = f"the draft is {gain:+.2f} against the served bundle on {count(len(differences), 'learn case')}"
-    needed = power.pairs_needed(power.from_evidence(differences), trial.level) if gain > 0 else None
+    needed = (
+        power.pairs_needed(power.from_evidence(differences), trial.level) if sum(differences) > 0 else None
+    )
     if needed is None:
         return f"{found}, which predicts no win"
     if pairs < len(trial.units) and needed <= len(trial.units):

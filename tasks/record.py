@@ -1,81 +1,23 @@
 """Commits a generation: its row, its attempts and the new state of the search, in one transaction."""
 
 import math
-from copy import deepcopy
-from dataclasses import dataclass, field
 
-from autoctx.core.bundle import Bundle, describe_change
-from autoctx.core.case import Attempt, Case, mean_score
+from autoctx.core.bundle import describe_change
+from autoctx.core.case import Case, mark_of, mean_score
 from autoctx.core.codec import encode
 from autoctx.core.run import GateDecision, Generation
 from autoctx.core.spend import Spend
-from autoctx.knowledge import pool
-from autoctx.knowledge.analysis import Analysis
-from autoctx.knowledge.pipeline import Pipeline
-from autoctx.knowledge.proposers import PERSON
-from autoctx.knowledge.search import WINDOW, Search
+from autoctx.knowledge.proposers import MEMORY, PERSON
 from autoctx.reports import run_files
-from autoctx.store import bundles, cases, generations, runs, scenarios
+from autoctx.store import bundles, cases, findings, generations, notes, runs, scenarios
 from autoctx.store.generations import StoredAttempt
 from autoctx.tasks.allowance import share_done
 from autoctx.tasks.session import Session
-from autoctx.tasks.tournament import Round
-
-
-@dataclass
-class Turn:
-    """What happened in one generation."""
-
-    number: int
-    parent: Bundle
-    practice: list[Attempt]
-    pipeline: Pipeline
-    cursor: int
-    analysis: Analysis | None = None
-    proposer: str | None = None
-    child: Bundle | None = None
-    shown: list[Case] = field(default_factory=list)
-    fruitless: list[str] = field(default_factory=list)
-    """Proposers whose turn cost a call or gave only refused edits."""
-    refusals: list[str] = field(default_factory=list)
-    round: Round = field(default_factory=lambda: Round([], []))
-    kept: bool = False
-    reason: str = "nothing was proposed"
-
-
-def _scores(attempts: list[Attempt]) -> dict[str, float]:
-    return {a.case.id: a.outcome.score for a in attempts if a.outcome.score is not None}
-
-
-def _advance(before: Search, turn: Turn) -> tuple[Search, float]:
-    """The search after this turn, and the rating of the bundle that the turn was about."""
-    search = deepcopy(before)
-    search.generation, search.cursor, search.pipeline = turn.number, turn.cursor, deepcopy(turn.pipeline)
-    search.stalled = 0 if turn.kept else search.stalled + 1
-    search.barren = 0 if turn.child else search.barren + 1
-    search.edits, search.edit_deltas = [], []
-    for proposer in turn.fruitless:
-        search.pipeline.credit(proposer, won=False)
-    parent = next(draft for draft in search.drafts if draft.digest == turn.parent.digest)
-    parent.record(_scores(turn.practice + turn.round.parent))
-    if turn.child is None or turn.proposer is None:
-        return search, parent.elo
-
-    if turn.proposer != PERSON:
-        search.pipeline.credit(turn.proposer, turn.kept)
-    if (score := mean_score(attempt.outcome for attempt in turn.round.parent)) is not None:
-        search.opening_score = search.opening_score if search.recent else score
-        search.recent = [*search.recent, score][-2 * WINDOW :]
-    child = pool.Draft(
-        turn.child.digest, pool.rate(parent.elo, turn.round.differences), _scores(turn.round.child)
-    )
-    if turn.kept:
-        search.drafts = pool.pruned([*(d for d in search.drafts if d.digest != child.digest), child])
-    return search, child.elo
+from autoctx.tasks.turn import Turn, advance
 
 
 def record(session: Session, turn: Turn) -> None:
-    search, elo = _advance(session.search, turn)
+    search, elo = advance(session.search, turn)
     decision: GateDecision = "skip" if turn.child is None else "advance" if turn.kept else "rollback"
     refused = "".join(f"- {refusal}\n" for refusal in turn.refusals)
     added = (turn.child or turn.parent).changes_from(turn.parent)[0]
@@ -104,13 +46,18 @@ def record(session: Session, turn: Turn) -> None:
     stages = [("practice", parent, turn.practice), ("parent", parent, turn.round.parent)]
     stages.append(("child", row.child or parent, turn.round.child))
     played = [
-        StoredAttempt(turn.number, stage, bundle, encode(a)) for stage, bundle, made in stages for a in made
+        StoredAttempt(turn.number, stage, bundle, encode(a.abridged()))
+        for stage, bundle, made in stages
+        for a in made
     ]
     db, stored, best = session.db, encode(search), search.champion
     with db.transaction():
         if turn.child:
             bundles.save(db, turn.child, parent, turn.proposer or "")
         cases.mark_seen(db, (case.mark for case in sources))
+        cases.mark_seen(db, (mark_of(component.text) for component in added if component.kind == "precedent"))
+        findings.add_retirements(db, session.name, turn.retirements if turn.kept else [])
+        notes.mark_offered(db, session.name, _offered(session, turn, row))
         generations.add(db, row, played)
         runs.update(
             db, session.run_id, search=stored, draft=best.digest, elo=best.elo, seconds=session.books.seconds
@@ -125,6 +72,19 @@ def record(session: Session, turn: Turn) -> None:
         session.dead_ends.add(turn.parent, turn.child)
     run_files.write_generation(session.log.workspace, row, turn.child or turn.parent)
     _announce(session, row)
+
+
+def _offered(session: Session, turn: Turn, row: Generation) -> dict[str, str]:
+    """What came of each note that had its turn. A person's edit is always asked first."""
+    place = f"in run {row.run_id}, generation {row.generation_index}"
+
+    def outcome(proposer: str) -> str:
+        if proposer == turn.proposer:
+            return f"{'kept' if turn.kept else 'rolled back'} {place}: {turn.reason}"
+        return f"left out {place}: {turn.fruitless.get(proposer) or 'the draft already has it'}"
+
+    found = {delta.add.id: outcome(PERSON) for delta in session.search.edit_deltas if delta.add}
+    return found | ({session.search.offers[0].id: outcome(MEMORY)} if MEMORY in turn.asked else {})
 
 
 def _announce(session: Session, row: Generation) -> None:

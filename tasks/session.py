@@ -3,6 +3,7 @@
 import random
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
+from functools import cached_property
 from typing import Any, TypeVar
 
 from autoctx.core.bundle import Bundle
@@ -12,9 +13,11 @@ from autoctx.core.errors import Halt
 from autoctx.core.hashing import digest, seeded
 from autoctx.core.run import RunConfig
 from autoctx.knowledge import inheritance, proposers
+from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.search import Search
 from autoctx.ledger.models import Models
 from autoctx.reports.events import EventLog
+from autoctx.retrieval.view import Viewer
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.contact import Contact
 from autoctx.store import bundles, cases, runs
@@ -41,11 +44,19 @@ class Session:
         ordinary = [case for case in self.learn if not case.must_pass]
         self.ring = sorted(ordinary, key=lambda case: digest(config.seed, case.id))
         self._bundles: dict[str, Bundle] = {}
-        self.contact = Contact(scenario, models, len(self.learn) // 2)
+        self.policy = Policy(config.context_tokens, config.by_query, config.embeddings)
+        self.viewer = Viewer(self.learn)
+        self.contact = Contact(scenario, models, self.viewer, len(self.learn) // 2)
+
+    @cached_property
+    def sealed(self) -> list[Case]:
+        return cases.load(self.db, self.config.definition.sealed)
 
     @property
     def model_free(self) -> dict[str, proposers.Proposer]:
-        return proposers.FOR_STRATEGY if self.scenario.space else proposers.FOR_CONTEXT
+        if self.scenario.space:
+            return proposers.FOR_STRATEGY
+        return (proposers.BY_QUERY if self.policy.by_query else {}) | proposers.FOR_CONTEXT
 
     @property
     def proposers(self) -> list[str]:

@@ -1,13 +1,18 @@
-"""A tournament round plays two bundles on the same learn cases."""
+"""A tournament round plays two bundles on the same learn cases, for as long as the result is in doubt."""
 
+from copy import copy
 from dataclasses import dataclass
 
-from autoctx.core.bundle import Bundle
+from autoctx.core.bundle import ENTRIES, Bundle
 from autoctx.core.case import Attempt, Case
-from autoctx.gates import promotion
+from autoctx.gates import draft, promotion
+from autoctx.knowledge.search import unseen_by
+from autoctx.retrieval.words import closest_first
 from autoctx.scenarios.contact import require_working
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import step
+
+MOST_SCANNED = 1000
 
 
 @dataclass(frozen=True)
@@ -17,8 +22,8 @@ class Round:
 
     @property
     def differences(self) -> list[float]:
-        """Must-pass cases are in every round and may be in the playbook, so they do not count here."""
-        both = [(p, c) for p, c in zip(self.parent, self.child, strict=True) if not p.case.must_pass]
+        """Must-pass and regression cases are in every round, so they do not count here."""
+        both = [(p, c) for p, c in zip(self.parent, self.child, strict=True) if not p.case.guards]
         return [promotion.pair(p.case.unit, [p.outcome], [c.outcome]).difference for p, c in both]
 
     @property
@@ -32,6 +37,11 @@ class Round:
         changes = [c.outcome.passed - p.outcome.passed for p, c in both if p.case.must_pass]
         return -1 if -1 in changes else sum(changes)
 
+    @property
+    def regression_change(self) -> int:
+        both = zip(self.parent, self.child, strict=True)
+        return sum(c.outcome.passed - p.outcome.passed for p, c in both if p.case.regression)
+
 
 def play_round(session: Session, parent: Bundle, child: Bundle, cases: list[Case]) -> Round:
     first = session.play(parent, cases)
@@ -41,6 +51,34 @@ def play_round(session: Session, parent: Bundle, child: Bundle, cases: list[Case
 
 @step("tournament-round")
 def tournament_round(
-    session: Session, number: int, parent: Bundle, child: Bundle, cases: list[Case]
-) -> Round:
-    return play_round(session, parent, child, cases + session.must_pass)
+    session: Session, number: int, parent: Bundle, child: Bundle, read: list[Case], spare: int, aimed: bool
+) -> tuple[Round, int]:
+    """Returns the ring's cursor too. An `aimed` round starts with the cases nearest to what changed."""
+    size, ring, unseen = (
+        session.config.round_size,
+        copy(session.search),
+        unseen_by([parent, child], session.learn, read),
+    )
+    most = min(draft.LONGEST_ROUNDS * size, size + max(spare, 0) // 2)
+
+    def usable(case: Case) -> bool:
+        return unseen(case) and session.viewer.differ(parent, child, case)
+
+    if aimed:
+        changed = [c.text for side in child.changes_from(parent) for c in side if c.kind in ENTRIES]
+        order, ring.cursor = closest_first(" ".join(changed), session.ring), 0
+    else:
+        order = session.ring
+    played, guards, end = (
+        Round([], []),
+        session.must_pass + session.search.regressions,
+        ring.cursor + len(order),
+    )
+    while draft.in_doubt(played.differences, size):
+        wanted = min(draft.block(size), most - len(played.differences))
+        cases = ring.next_cases(order, wanted, usable, min(MOST_SCANNED, end - ring.cursor))
+        new = play_round(session, parent, child, cases + guards)
+        played, guards = Round(played.parent + new.parent, played.child + new.child), []
+        if not cases or played.must_pass_change < 0:
+            break
+    return played, session.search.cursor if aimed else ring.cursor

@@ -6,6 +6,7 @@ from typing import TypeVar
 from pydantic import BaseModel
 
 from autoctx.core.bundle import Bundle, Delta, strategy_component
+from autoctx.core.memory import Retirement
 from autoctx.knowledge import forms
 from autoctx.knowledge.parsing import parse
 from autoctx.tasks.consult import consult
@@ -21,6 +22,7 @@ class Proposal:
     edit: str | None = None
     strategy: str | None = None
     """With `edit`: models' replies, as they wrote them."""
+    retirements: list[Retirement] = field(default_factory=list)
 
 
 def read(session: Session, number: int, form: type[Form], reply: str | None) -> Form | None:

@@ -47,7 +47,8 @@ class ModelAgent:
     def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
         context = Context(bundle)
         messages = [*context.messages, {"role": "user", "content": case.input}]
-        request = Request(messages, context.schema if self.route.constrained else None, temperature=0.0)
+        schema = context.schema if self.route.constrained else None
+        request = Request(messages, schema, temperature=0.0, stable_turns=context.stable_turns)
         key = digest("rollout", self.identity, bundle.digest, case.id)
         reply = models.ask(self.route, request, key, rollouts=1, timeout=self.timeout)
         if reply.cut_off:
@@ -63,16 +64,18 @@ class OwnAgent:
         self.options, self.program = options, program
         self.identity = digest(options.agent, options.agent_version, options.agent_source)
         self._dearest: float | None = None
-        self._priced: set[str] = set()
+        self._priced = -1
+        """The tokens of the longest context whose price has been seen."""
         self._pricing = threading.Lock()
 
     def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
         if self.options.usd_per_rollout is None and models.ledger.books.caps.max_usd is not None:
-            with self._pricing:  # a new context may cost far more, so its first call goes out alone
-                if bundle.digest not in self._priced:
+            size = sum(component.tokens for component in bundle.components)
+            with self._pricing:  # a longer context may cost far more, so its first call goes out alone
+                if size > self._priced:
                     answer = self._answer(bundle, case, models)
                     if answer.usd is not None:
-                        self._priced.add(bundle.digest)
+                        self._priced = size
                     elif not answer.crash and self._dearest is None:
                         raise InputError(UNPRICED)
                     return answer

@@ -4,7 +4,7 @@ import json
 from dataclasses import replace
 
 from autoctx.core.bundle import Bundle, Component
-from autoctx.core.case import Case, Outcome
+from autoctx.core.case import KEPT_TOKENS, Case, Outcome
 from autoctx.core.errors import CallError, InputError
 from autoctx.core.hashing import digest
 from autoctx.core.settings import PREFIX
@@ -19,9 +19,6 @@ from autoctx.scenarios.data.options import DataOptions, Functions
 from autoctx.scenarios.data.program import Program, open_program, source_digest
 from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scorers import BUILT_IN
-
-KEPT_TOKENS = 4000
-"""Of an output, its feedback or its trace in a run's records. The ledger holds them whole."""
 
 
 class DataScenario(Scenario):
@@ -82,7 +79,7 @@ class DataScenario(Scenario):
         except CallError as error:
             failure = f"The agent {error}" if self.own_agent else f"The provider failed: {error}"
             return Outcome(None, feedback=failure, error=True)
-        output, trace = cut(answer.output, KEPT_TOKENS), cut(answer.trace, KEPT_TOKENS)
+        output, trace = cut(answer.output, KEPT_TOKENS), answer.trace
         if answer.crash:
             return Outcome(0.0, output, f"The agent {answer.crash}", error=True)
         try:

@@ -9,14 +9,16 @@ from autoctx.core.codec import encode
 from autoctx.core.errors import InputError
 from autoctx.core.route import Role, Route
 from autoctx.core.run import RunConfig
-from autoctx.core.settings import Settings, one_of
+from autoctx.core.settings import PREFIX, Settings, one_of
 from autoctx.core.spend import Caps
+from autoctx.knowledge.growth import Policy
 from autoctx.ledger.models import check_route
 from autoctx.providers import routing
 from autoctx.store import cases, runs
 from autoctx.store.database import Database
 
 CONCURRENCY = 4
+WIDEST_MARGIN = 0.25
 
 
 def routes_for(settings: Settings, prices: list[str]) -> dict[Role, Route]:
@@ -38,6 +40,9 @@ def configure(
     size = prepared.scenario.round_size
     if caps.max_rollouts:  # several small rounds learn more than one large one
         size = max(4, min(size, caps.max_rollouts // 12))
+    policy, margin = Policy.of(settings), settings.number("NO_WORSE_MARGIN", 0.05, 0.0)
+    if margin > WIDEST_MARGIN:
+        raise InputError(f"{PREFIX}NO_WORSE_MARGIN must be at most {WIDEST_MARGIN}, not {margin}.")
     return RunConfig(
         definition=prepared.definition,
         routes=prepared.routes,
@@ -50,8 +55,11 @@ def configure(
         round_size=settings.number("MATCHES_PER_GENERATION", size, 1),
         architect_every=settings.number("ARCHITECT_EVERY_N_GENS", 3, 1),
         max_retries=settings.number("MAX_RETRIES", 2, 0),
-        context_tokens=settings.number("CONTEXT_TOKENS", 3000, 100),
+        context_tokens=policy.token_cap,
         candidate=candidate,
+        by_query=policy.by_query,
+        embeddings=policy.embeddings,
+        margin=margin,
     )
 
 

@@ -23,6 +23,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.knowledge.search import unseen_by
 from autoctx.providers.routing import parse_prices
 from autoctx.reports.events import EventLog, Listener
+from autoctx.retrieval.view import Viewer
 from autoctx.scenarios import registry
 from autoctx.scenarios.contact import Contact
 from autoctx.scenarios.data import columns, rows, scorers, table
@@ -78,7 +79,9 @@ def evaluate(
         status = "failed"
         try:
             with spending(EventLog(place, db, run_id, on_event), config, started) as models:
-                outcomes = Contact(prepared.scenario, models, len(played)).outcomes(tested, played)
+                outcomes = Contact(
+                    prepared.scenario, models, Viewer(prepared.learn + played), len(played)
+                ).outcomes(tested, played)
             status = "completed"
         except Halt as halt:
             why = "was interrupted" if halt.on_request else f"reached --{halt.reason.replace('_', '-')}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import astuple, dataclass
 from itertools import pairwise
 
-from autoctx.api.loading import load_context
+from autoctx.api.loading import served_file
 from autoctx.core.case import by_unit
 from autoctx.core.errors import InputError
 from autoctx.core.workspace import Workspace
@@ -78,7 +78,7 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
         yield f"its level is {trial.level:.3g}, and the budget gave {allowed:.3g}"
 
     if (stored := trial.verdict) and trial.state != "open":
-        fresh = promotion.verdict(pairs, trial.planned, trial.level, trial.clip)
+        fresh = promotion.verdict(pairs, trial.planned, trial.level, trial.clip, trial.margin)
         decision = "promoted" if stored.decision == "superseded" else stored.decision
         if decision != fresh.decision or not _close(astuple(stored)[1:-1], astuple(fresh)[1:-1]):
             yield f"it says {stored.describe()}, but its pairs give {fresh.describe()}"
@@ -87,12 +87,12 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
 def _serving_problems(workspace: Workspace, db: Database, name: str, held: list[Trial]) -> Iterator[str]:
     servings = scenarios.servings(db, name)
     for before, serving in pairwise(servings):
-        proofs = [(t.id, t.incumbent, t.candidate) for t in held if t.promoted]
+        proofs = [(t.id, t.served, t.candidate) for t in held if t.promoted]
         if serving.action == "promote" and (serving.trial, before.bundle, serving.bundle) not in proofs:
             yield f"{serving.bundle} was promoted, but no trial shows it beating what was served"
     if workspace.active_file(name).is_file():
         try:
-            current = load_context(name, workspace=workspace.root).digest == servings[-1].bundle
+            current = served_file(workspace, name).digest == servings[-1].bundle
         except InputError:
             current = False
         if not current:

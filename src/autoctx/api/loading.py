@@ -1,37 +1,90 @@
 """The served context for production code, from a file: no Prefect and no database."""
 
 import json
+import warnings
+from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
-from autoctx.core.bundle import Bundle, Component
+from autoctx.core.bundle import ENTRIES, Bundle, Component
 from autoctx.core.context import Context
 from autoctx.core.errors import InputError
+from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
+from autoctx.retrieval.query import Query
+from autoctx.retrieval.view import entries_of, view
+
+FORMAT_VERSIONS = (1, 2)
+NO_QUERY = (
+    "This bundle chooses what to show for each input, and was tested that way. Give the input as the query."
+)
 
 
 def load_context(
-    source: str | Path, query: str | None = None, *, workspace: str | Path | None = None
+    source: str | Path,
+    query: str | None = None,
+    *,
+    files: str | Sequence[str] = (),
+    event: str = "",
+    subtask: str = "",
+    topic: str | None = None,
+    entry: str | None = None,
+    workspace: str | Path | None = None,
 ) -> Context:
     """`source` is a scenario's name, or the path of a copy of its `active.json`.
 
-    A bundle serves the same context whatever the `query`, as it did in its trial.
+    With the agent's input as `query`, this is what the trial showed for that input. `topic` gives a topic's
+    overview instead, and `entry` one entry's full text.
     """
-    place = Workspace(workspace)
+    bundle = served_file(Workspace(workspace), source)
+    asked = Query.read(query or "", [files] if isinstance(files, str) else files, event, subtask)
+    if lacks_query(bundle, asked, topic, entry):
+        warnings.warn(NO_QUERY, stacklevel=2)
+    return context_of(bundle, asked, topic, entry)
+
+
+def lacks_query(bundle: Bundle, query: Query, topic: str | None, entry: str | None) -> bool:
+    return bool(bundle.loading and query.empty and not (topic or entry))
+
+
+def context_of(bundle: Bundle, query: Query, topic: str | None = None, entry: str | None = None) -> Context:
+    if entry:
+        found = bundle.find(entry)
+        if found is None or found.kind not in ENTRIES:
+            raise InputError(f"This bundle has no entry {entry!r}. `autoctx memory search` shows ids.")
+        return Context(Bundle((found,)), bundle)
+    if topic:
+        held, name = tuple(bundle.of(*ENTRIES)), " ".join(topic.casefold().split())
+        entries = entries_of(held, bundle.loading.embeddings if bundle.loading else "") if held else None
+        if entries is None or name not in entries.topics:
+            known = brief(", ".join(sorted(set(entries.topics))), 300) if entries else "none"
+            raise InputError(f"This bundle has no topic {topic!r}. Its topics are: {known}.")
+        return Context(Bundle(tuple(entries.overview(name, query))), bundle)
+    return Context(view(bundle, query), bundle)
+
+
+def served_file(place: Workspace, source: str | Path) -> Bundle:
     path = next((p for p in (place.active_file(str(source)), place.root / source) if p.is_file()), None)
     if path is None:
         raise InputError(
             f"{str(source)!r} is neither a file nor a scenario under {place.knowledge}. Run it first, or "
             "restore its files with `autoctx rebuild`."
         )
+    return _parse(path, path.read_bytes())
+
+
+@lru_cache(maxsize=8)
+def _parse(path: Path, content: bytes) -> Bundle:
+    """Cached by content, so that a promotion is noticed at once and nothing else is parsed twice."""
     try:
-        stored = json.loads(path.read_bytes())
-        if stored["format_version"] != 1:
+        stored = json.loads(content)
+        if stored["format_version"] not in FORMAT_VERSIONS:
             raise InputError(
                 f"{path} has format version {stored['format_version']}. Upgrade autoctx to read it."
             )
-        bundle = Bundle(tuple(Component(**entry) for entry in stored["components"]))
+        bundle = Bundle(tuple(Component.from_manifest(entry) for entry in stored["components"]))
         intact = bundle.digest == stored["digest"]
-    except (ValueError, KeyError, TypeError) as error:
+    except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
             f"{path} is not a context bundle. Use a copy of context_bundles/active.json."
         ) from error
@@ -39,4 +92,4 @@ def load_context(
         raise InputError(
             f"{path} was changed after its trial. Restore it with `autoctx rebuild`, and edit playbook.md."
         )
-    return Context(bundle)
+    return bundle

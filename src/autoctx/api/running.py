@@ -83,7 +83,7 @@ def start(
     config, db = replace(config, candidate=candidate), Database(place.database)
     with closing(prepared.scenario), owning(db, run_id):
         planned = make_plan(db, prepared, config)
-        _register(place, db, run_id, config, prepared)
+        register(place, db, run_id, config, prepared)
         log = EventLog(place, db, run_id, listener)
         log.emit("run_started", "\n".join([f"Run {run_id}", *planned.lines()]), **asdict(planned))
         for warning in planned.warnings:
@@ -91,7 +91,7 @@ def start(
         return _drive(log, config, prepared.scenario, started)
 
 
-def _register(place: Workspace, db: Database, run_id: str, config: RunConfig, prepared: Prepared) -> None:
+def register(place: Workspace, db: Database, run_id: str, config: RunConfig, prepared: Prepared) -> None:
     name, baseline = config.definition.name, prepared.scenario.baseline()
     with db.transaction():
         create_run(db, run_id, "improve", config, prepared)

@@ -6,6 +6,7 @@ from autoctx.core.bundle import Bundle
 from autoctx.core.errors import InputError
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption
+from autoctx.knowledge.growth import Policy
 from autoctx.reports.history import History, history_of
 from autoctx.reports.knowledge_files import playbook_path, write_knowledge
 from autoctx.store import bundles, scenarios
@@ -29,7 +30,7 @@ def bundle_of(workspace: Workspace, db: Database, name: str, which: str) -> Bund
         saved = scenarios.get(db, name)
     if which == "draft":
         adoption.adopt(db, name, playbook_path(workspace, name))
-        return adoption.current_draft(db, saved)
+        return adoption.current_draft(db, saved, Policy.of(workspace.settings))
     if len(which) < 4:
         raise InputError(f"--bundle must be served, draft, none or a digest, not {which!r}.")
     return bundles.load(db, {"served": scenarios.served(db, name), "none": saved.baseline}.get(which, which))

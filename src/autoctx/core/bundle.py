@@ -2,18 +2,24 @@
 
 import json
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Literal
+from typing import Any, Literal
 
 from autoctx.core.hashing import digest
+from autoctx.core.loading import Loading
 from autoctx.core.text import brief, count, tokens
 
-Kind = Literal["instructions", "choices", "strategy", "lesson", "rule", "hint", "example"]
-SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy")
+Entry = Literal["lesson", "rule", "hint", "tool", "skill"]
+Kind = Literal["instructions", "choices", "strategy", "loading", "index", "example", "precedent", Entry]
+"""An example is shown to every query, and a precedent only to those that it suits."""
+Scope = Literal["global", "project", "task"]
+SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading")
 """A bundle has at most one of each, so a new one takes the old one's place."""
 ADVICE: tuple[Kind, ...] = ("lesson", "rule", "hint")
+ENTRIES: tuple[Kind, ...] = (*ADVICE, "tool", "skill")
+WORKED: tuple[Kind, ...] = ("example", "precedent")
 
 
 @dataclass(frozen=True)
@@ -22,18 +28,47 @@ class Component:
     text: str
     answer: str = ""
     """An example's answer; its input is `text`."""
+    topic: str = ""
+    scope: Scope = "task"
+    subtask: str = ""
+    """When set, only queries of this subtask get the entry."""
+    files: tuple[str, ...] = ()
+    events: tuple[str, ...] = ()
+    """With `files`, which are patterns: what loads the entry besides its words."""
+    until: str = ""
+    """The last day on which it holds. After that, pruning retires it."""
+
+    @cached_property
+    def attributes(self) -> dict[str, Any]:
+        return {f.name: value for f in fields(self)[3:] if (value := getattr(self, f.name)) != f.default}
+
+    @property
+    def content(self) -> tuple[object, ...]:
+        return self.kind, self.text, self.answer, *([self.attributes] if self.attributes else [])
 
     @cached_property
     def id(self) -> str:
-        return digest(self.kind, self.text, self.answer)[:8]
+        return digest(*self.content)[:8]
 
     @property
     def pinned(self) -> bool:
         return self.kind in ("instructions", "choices")
 
     @property
+    def narrowness(self) -> int:
+        return 3 if self.subtask else ("global", "project", "task").index(self.scope)
+
+    @cached_property
     def tokens(self) -> int:
         return tokens(self.text) + tokens(self.answer) + 2
+
+    def manifest(self) -> dict[str, Any]:
+        return {"kind": self.kind, "text": self.text, "answer": self.answer} | self.attributes
+
+    @classmethod
+    def from_manifest(cls, entry: Mapping[str, Any]) -> "Component":
+        values: dict[str, Any] = {key: tuple(v) if isinstance(v, list) else v for key, v in entry.items()}
+        return cls(**values)
 
 
 @dataclass(frozen=True)
@@ -50,7 +85,7 @@ class Bundle:
 
     @cached_property
     def digest(self) -> str:
-        return digest([(c.kind, c.text, c.answer) for c in self.components])
+        return digest([component.content for component in self.components])
 
     def of(self, *kinds: Kind) -> list[Component]:
         return [component for component in self.components if component.kind in kinds]
@@ -62,6 +97,16 @@ class Bundle:
     def strategy(self) -> dict[str, float] | None:
         return next((json.loads(component.text) for component in self.of("strategy")), None)
 
+    @cached_property
+    def loading(self) -> Loading | None:
+        return next((Loading.from_json(component.text) for component in self.of("loading")), None)
+
+    @property
+    def format_version(self) -> int:
+        """A reader of version 1 would show the rest wrongly, and has to refuse it."""
+        newer = self.of("loading", "precedent", "tool", "skill") or any(c.attributes for c in self.components)
+        return 2 if newer else 1
+
     @property
     def exercised(self) -> "Bundle":
         """What an attempt reads. Where a strategy plays, the advice is only for whoever writes the next."""
@@ -69,21 +114,24 @@ class Bundle:
 
     @property
     def learned_tokens(self) -> int:
-        return sum(component.tokens for component in self.components if not component.pinned)
+        return sum(c.tokens for c in self.components if not c.pinned and c.kind != "loading")
 
     def apply(self, deltas: Iterable[Delta]) -> "Bundle":
         """Additions go last, so that a child's prompt starts with as much of its parent's as possible."""
-        components = list(self.components)
+        components, held = list(self.components), set(self.components)
         for delta in deltas:
-            held = any(c == delta.add and c.id != delta.retire for c in components)
-            new = [delta.add] if delta.add and not held else []
+            new = [delta.add] if delta.add and (delta.add not in held or delta.add.id == delta.retire) else []
             single = new[0].kind if new and new[0].kind in SINGLE else None
-            at = next((i for i, c in enumerate(components) if c.id == delta.retire or c.kind == single), None)
-            if at is None:
-                components += new
-            else:
-                components[at : at + 1] = new
+            places = (i for i, c in enumerate(components) if c.id == delta.retire or c.kind == single)
+            at = next(places, len(components)) if delta.retire or single else len(components)
+            held.difference_update(components[at : at + 1])
+            held.update(new)
+            components[at : at + 1] = new
         return Bundle(tuple(components))
+
+    def without(self, *gone: Component) -> "Bundle":
+        dropped = set(gone)
+        return Bundle(tuple(component for component in self.components if component not in dropped))
 
     def changes_from(self, parent: "Bundle") -> tuple[list[Component], list[Component]]:
         """What was added, and what was retired."""
@@ -92,22 +140,27 @@ class Bundle:
             c for c in parent.components if c not in after
         ]
 
-    def manifest(self) -> list[dict[str, str]]:
-        return [asdict(component) for component in self.components]
+    def manifest(self) -> list[dict[str, Any]]:
+        return [component.manifest() for component in self.components]
 
     @classmethod
     def from_json(cls, manifest: str) -> "Bundle":
-        return cls(tuple(Component(**entry) for entry in json.loads(manifest)))
+        return cls(tuple(Component.from_manifest(entry) for entry in json.loads(manifest)))
 
 
 def strategy_component(values: dict[str, float]) -> Component:
     return Component("strategy", json.dumps(values, sort_keys=True))
 
 
+def loading_component(loading: Loading) -> Component:
+    return Component("loading", loading.to_json())
+
+
 def tally(components: Sequence[Component]) -> str:
     """For instance "2 lessons, 30 examples"."""
     kinds = Counter(component.kind for component in components)
     names = {"instructions": "the prompt", "choices": "the possible answers", "strategy": "a strategy"}
+    names["loading"] = "loading by query"
     return ", ".join(names.get(kind) or count(number, kind) for kind, number in kinds.items()) or "nothing"
 
 
@@ -120,9 +173,11 @@ def describe_change(parent: Bundle, child: Bundle) -> str:
         if before.get(key) != value
     ]
     for verb, components in (("add", added), ("retire", retired)):
-        others = [component for component in components if component.kind != "strategy"]
-        if len(others) == 1 and others[0].kind in ADVICE:
+        others = [component for component in components if component.kind not in ("strategy", "loading")]
+        if len(others) == 1 and others[0].kind in ENTRIES:
             parts.append(f'{verb} {others[0].kind} "{brief(others[0].text)}"')
         elif others:
             parts.append(f"{verb} {tally(others)}")
+    if child.loading != parent.loading:
+        parts.append(child.loading.describe() if child.loading else "show everything to every query")
     return "; ".join(parts) or "no change"

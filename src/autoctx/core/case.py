@@ -1,10 +1,14 @@
 """A case, and the outcome of attempting it."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from autoctx.core.hashing import digest, normalise
+from autoctx.core.text import cut
+
+KEPT_TOKENS = 4000
+"""Of an output, its feedback or its trace in a run's records. The ledger holds them whole."""
 
 
 def mark_of(text: str) -> str:
@@ -18,6 +22,12 @@ class Case:
     expected: str | None = None
     group: str | None = None
     must_pass: bool = False
+    regression: bool = False
+    """A failure that recurred in real work. Nobody has checked its answer, so no role learns from it."""
+
+    @property
+    def guards(self) -> bool:
+        return self.must_pass or self.regression
 
     @cached_property
     def id(self) -> str:
@@ -60,6 +70,9 @@ class Outcome:
 class Attempt:
     case: Case
     outcome: Outcome
+
+    def abridged(self) -> "Attempt":
+        return Attempt(self.case, replace(self.outcome, trace=cut(self.outcome.trace, KEPT_TOKENS)))
 
 
 def mean_score(outcomes: Iterable[Outcome]) -> float | None:

@@ -3,10 +3,19 @@
 import json
 from dataclasses import dataclass
 
-from autoctx.core.bundle import Bundle, Kind
+from autoctx.core.bundle import ENTRIES, WORKED, Bundle, Component, Kind
 from autoctx.core.route import JsonSchema
 
-HEADINGS: dict[Kind, str] = {"strategy": "Strategy", "lesson": "Lessons", "rule": "Rules", "hint": "Hints"}
+HEADINGS: dict[Kind, str] = {
+    "index": "Topics on record",
+    "strategy": "Strategy",
+    "lesson": "Lessons",
+    "rule": "Rules",
+    "hint": "Hints",
+    "tool": "Tools",
+    "skill": "Skills",
+}
+PRECEDENCE = "Where entries disagree the narrower wins: subtask, then unmarked, then project, then global."
 
 
 @dataclass(frozen=True)
@@ -14,10 +23,20 @@ class Context:
     """`str(context)` is the Markdown, and `context.messages` the same as chat turns."""
 
     bundle: Bundle
+    """What is shown. Where a bundle loads by query, that is the part which was chosen."""
+    source: Bundle | None = None
+    """The whole bundle that it was chosen from."""
 
     @property
     def digest(self) -> str:
-        return self.bundle.digest
+        return (self.source or self.bundle).digest
+
+    @property
+    def stable_turns(self) -> int:
+        """How many of the first `messages` other queries get too, and are worth caching."""
+        if self.bundle.of("index"):
+            return 0
+        return len(self.messages) - 2 * len(self.bundle.of("precedent"))
 
     @property
     def strategy(self) -> dict[str, float] | None:
@@ -41,7 +60,7 @@ class Context:
         """Under a schema the examples answer in it too: a small model learns far less from another form."""
         guidance, constrained = self._guidance(), self.schema is not None
         turns = [{"role": "system", "content": "\n\n".join(guidance)}] if guidance else []
-        for example in self.bundle.of("example"):
+        for example in self.bundle.of(*WORKED):
             answer = (
                 json.dumps({"answer": example.answer}, ensure_ascii=False) if constrained else example.answer
             )
@@ -50,7 +69,7 @@ class Context:
 
     def __str__(self) -> str:
         parts = self._guidance()
-        if examples := self.bundle.of("example"):
+        if examples := self.bundle.of(*WORKED):
             parts.append("## Examples\n" + "\n".join(f"- {e.text} -> {e.answer}" for e in examples))
         return "\n\n".join(parts) + "\n" if parts else ""
 
@@ -58,5 +77,12 @@ class Context:
         parts = [component.text for component in self.bundle.of("instructions")]
         for kind, heading in HEADINGS.items():
             if items := self.bundle.of(kind):
-                parts.append(f"## {heading}\n" + "\n".join(f"- {item.text}" for item in items))
+                parts.append(f"## {heading}\n" + "\n".join(map(_bullet, items)))
+        if len({entry.narrowness for entry in self.bundle.of(*ENTRIES)}) > 1:
+            parts.append(PRECEDENCE)
         return parts
+
+
+def _bullet(item: Component) -> str:
+    mark = "(subtask) " if item.subtask else "" if item.scope == "task" else f"({item.scope}) "
+    return f"- {mark}{item.text}"

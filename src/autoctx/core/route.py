@@ -31,6 +31,8 @@ class Request:
     schema: JsonSchema | None = None
     temperature: float | None = None
     """Sent to local models only: hosted reasoning models reject it."""
+    stable_turns: int = 0
+    """How many of the first messages other requests share."""
 
 
 @dataclass(frozen=True)

@@ -46,6 +46,9 @@ class RunConfig:
     context_tokens: int
     candidate: str | None = None
     """Set by `promote`: the bundle to try, in place of the best draft."""
+    by_query: bool = False
+    embeddings: str = ""
+    margin: float = 0.05
 
 
 @dataclass(frozen=True)

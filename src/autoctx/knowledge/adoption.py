@@ -6,7 +6,8 @@ from pathlib import Path
 from autoctx.core.bundle import SINGLE, Bundle, Delta
 from autoctx.core.hashing import digest
 from autoctx.knowledge import playbook
-from autoctx.store import bundles, scenarios
+from autoctx.knowledge.growth import Policy, indexing
+from autoctx.store import bundles, notes, scenarios
 from autoctx.store.database import Database
 
 
@@ -42,18 +43,23 @@ def adopt(db: Database, name: str, path: Path) -> bytes | None:
 
 
 def untried(db: Database, name: str) -> tuple[list[str], list[Delta]]:
-    """The edits that have had no round yet, and their changes."""
+    """The edits that have had no round yet, and their changes, with the entries from `memory add`."""
     edits = [edit for edit in scenarios.edits(db, name) if not edit.tried]
     deltas: list[Delta] = []
     for edit in edits:
         added, retired = bundles.load(db, edit.edited).changes_from(bundles.load(db, edit.base))
         deltas += [Delta(retire=c.id) for c in retired if c.kind not in SINGLE]
         deltas += [Delta(add=component) for component in added]
+    deltas += [Delta(add=note.entry) for note in notes.waiting(db, name, "person")]
     return [edit.digest for edit in edits], deltas
 
 
-def current_draft(db: Database, saved: scenarios.Saved) -> Bundle:
+def current_draft(db: Database, saved: scenarios.Saved, policy: Policy, *, recorded: bool = True) -> Bundle:
+    """With `recorded`, it has the lessons from records too, although they have yet to win their rounds."""
+    name = saved.definition.name
     with db.transaction():
-        draft = bundles.load(db, saved.draft).apply(untried(db, saved.definition.name)[1])
+        best, deltas = bundles.load(db, saved.draft), untried(db, name)[1]
+        deltas += [Delta(add=note.entry) for note in notes.waiting(db, name, "reflection") if recorded]
+        draft = best.apply([*indexing(best, deltas, policy), *deltas])
         bundles.save(db, draft, saved.draft, "person")
     return draft

@@ -1,6 +1,7 @@
 """What can be said about a draft's failures without a model."""
 
 import random
+import re
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -10,6 +11,8 @@ from statistics import fmean
 from autoctx.core.case import Attempt
 from autoctx.core.text import brief
 
+VALUE = re.compile(r""""[^"]*"|(?<!\w)'[^']*'|-?\d[\d.,]*""")
+
 
 @dataclass(frozen=True)
 class Analysis:
@@ -18,6 +21,10 @@ class Analysis:
     """The failures that a model is shown."""
     findings: list[str] = field(default_factory=list)
     """A model's, when one was asked."""
+
+    @property
+    def subject(self) -> str:
+        return " ".join(brief(f"{a.case.input} {a.outcome.feedback}", 500) for a in self.read)
 
     def markdown(self) -> str:
         sections = (("Patterns", self.patterns), ("The analyst's findings", self.findings))
@@ -31,14 +38,14 @@ def failures(attempts: Sequence[Attempt]) -> list[Attempt]:
 
 
 def _symptom(attempt: Attempt) -> str:
-    if attempt.outcome.error:
-        return brief(attempt.outcome.feedback)
-    answered = brief(attempt.outcome.output, 50) or "no answer"
-    return (
-        f"{answered}, where {brief(attempt.case.expected, 50)} was expected"
-        if attempt.case.expected
-        else answered
-    )
+    """Failures of one cause differ in their values, so feedback is compared without those."""
+    outcome, expected = attempt.outcome, attempt.case.expected or ""
+    if outcome.error:
+        return brief(VALUE.sub("#", outcome.feedback))
+    if outcome.feedback and not (expected and expected in outcome.feedback):
+        return brief(VALUE.sub("#", outcome.feedback), 120)
+    answered = brief(outcome.output, 50) or "no answer"
+    return f"{answered}, where {brief(expected, 50)} was expected" if expected else answered
 
 
 def analyse(attempts: Sequence[Attempt], read: int, rng: random.Random) -> Analysis:

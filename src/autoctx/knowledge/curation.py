@@ -5,10 +5,11 @@ from collections import Counter
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
+from autoctx.core import wording
 from autoctx.core.bundle import ADVICE, Bundle, Component, Delta
 from autoctx.core.case import Case
 from autoctx.core.text import brief
-from autoctx.knowledge import wording
+from autoctx.knowledge.growth import standing_tokens
 
 LEAST_SHARE = 0.3
 MOST_ADVICE_TOKENS = 200
@@ -47,7 +48,9 @@ class Rules:
         """A bad delta is dropped alone. An edit that is bad as a whole is dropped whole."""
         bundle, kept, refusals = self.parent, [], []
         # Retirements go first, since they make room and settle contradictions.
-        for delta in sorted(deltas, key=lambda delta: delta.retire is None):
+        bulk = [delta for delta in deltas if delta.add and delta.add.kind == "precedent"]  # rows of the data
+        checked = (delta for delta in deltas if not (delta.add and delta.add.kind == "precedent"))
+        for delta in sorted(checked, key=lambda delta: delta.retire is None):
             if cause := self._against_delta(bundle, delta):
                 subject = (
                     f'"{brief(delta.add.text, 60)}"'
@@ -58,6 +61,12 @@ class Rules:
             else:
                 bundle = bundle.apply([delta])
                 kept.append(delta)
+        bundle, kept = bundle.apply(bulk), kept + bulk
+        if (
+            not any(delta.retire or (delta.add and delta.add.kind != "loading") for delta in kept)
+            and refusals
+        ):
+            return Curated([], refusals)  # the change of loading was only for what has been refused
         if kept and (cause := self._against_whole(bundle)):
             return Curated([], [*refusals, f"the edit {cause}"])
         return Curated(kept, refusals)
@@ -72,9 +81,12 @@ class Rules:
             return f"is outside the editable region: it would replace the {target.kind}"
         if delta.add is None:
             return None
-        if bundle.apply([delta]).learned_tokens > self.token_cap:
+        before, after = (standing_tokens(b, self.token_cap) for b in (bundle, bundle.apply([delta])))
+        if after > max(self.token_cap, before):
             return f"would take the playbook over its cap of {self.token_cap} tokens"
-        others = [component for component in bundle.of(*ADVICE) if component != target]
+        # An entry may overrule one of a wider scope, or differ from another subtask's.
+        reach = delta.add.scope, delta.add.subtask
+        others = [c for c in bundle.of(*ADVICE) if c != target and (c.scope, c.subtask) == reach]
         return self._against_advice(delta.add, others) if delta.add.kind in ADVICE else None
 
     def _against_advice(self, new: Component, others: Sequence[Component]) -> str | None:
@@ -89,7 +101,7 @@ class Rules:
                 return f"repeats {other.id}"
         if any(wording.repeats(new.text, dead) for dead in self.dead_ends.advice):
             return "repeats a dead end"
-        answers = Counter(case.expected for case in self.learn)
+        answers = Counter(case.expected for case in self.learn) if self.read else Counter()
         for case in self.read:
             expected = case.expected or ""
             names_both = wording.quotes(new.text, expected, 1) and wording.quotes(new.text, case.input, 2)

@@ -1,6 +1,7 @@
 """The form of each role's reply. Fields are flat, so that one form serves JSON and Markdown alike."""
 
 import re
+from dataclasses import replace
 
 from pydantic import BaseModel, Field, create_model
 
@@ -77,7 +78,7 @@ def to_deltas(edit: SimpleEdit, parent: Bundle) -> list[Delta]:
     for entry in edit.revise:
         target, _, text = (part.strip("[] ") for part in entry.partition(":"))
         old = parent.find(target)
-        kind: Kind = old.kind if old else "lesson"
-        revisions += [Delta(delta.add, target) for delta in added(kind, [text]) if target]
+        worded = [delta.add for delta in added("lesson", [text]) if delta.add and target]
+        revisions += [Delta(replace(old, text=new.text) if old else new, target) for new in worded]
     retirements = [Delta(retire=target) for entry in edit.retire if (target := entry.strip("[] "))]
     return retirements[: 2 * MOST_DELTAS] + (revisions + deltas)[:MOST_DELTAS]

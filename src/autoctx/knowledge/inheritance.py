@@ -3,10 +3,11 @@
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 
-from autoctx.core.bundle import ADVICE, Bundle, Component, Delta
+from autoctx.core import wording
+from autoctx.core.bundle import ADVICE, WORKED, Bundle, Component, Delta
 from autoctx.core.case import Case
 from autoctx.core.codec import decode
-from autoctx.knowledge import adoption, wording
+from autoctx.knowledge import adoption
 from autoctx.knowledge.curation import DeadEnds
 from autoctx.knowledge.pool import Draft
 from autoctx.knowledge.search import Search
@@ -16,7 +17,7 @@ from autoctx.store.database import Database
 
 def outdated(bundle: Bundle, gone: Collection[str]) -> list[Component]:
     """Examples and advice that name an answer which the data no longer has."""
-    examples = [example for example in bundle.of("example") if example.answer in gone]
+    examples = [example for example in bundle.of(*WORKED) if example.answer in gone]
     return examples + [
         c for c in bundle.of(*ADVICE) if any(wording.quotes(c.text, answer, 1) for answer in gone)
     ]
@@ -39,16 +40,17 @@ def opening_search(
 
     new_baseline = before is not None and before.baseline != baseline.digest
     answers = {case.input: case.expected for case in learn if case.expected}
+    vital = {case.input for case in learn if case.must_pass}
     drafts: dict[str, Draft] = {}
     for draft in search.drafts:
         old = bundles.load(db, draft.digest)
         relabelled = [
             Delta(replace(example, answer=answers[example.text]), example.id)
-            for example in old.of("example")
+            for example in old.of(*WORKED)
             if answers.get(example.text, example.answer) != example.answer
         ]
         new = old.apply(relabelled)
-        new = new.apply(Delta(retire=component.id) for component in outdated(new, gone))
+        new = new.without(*outdated(new, gone), *(c for c in new.of("precedent") if c.text in vital))
         if new_baseline:  # the user's prompt or the possible answers have changed
             pinned = [component for component in baseline.components if component.pinned]
             new = Bundle((*pinned, *(component for component in new.components if not component.pinned)))

@@ -7,8 +7,18 @@ import html
 import json
 import re
 from collections.abc import Mapping
+from contextlib import suppress
 
-from autoctx.core.bundle import Bundle, Component, Delta, Kind, strategy_component
+from autoctx.core.bundle import (
+    ENTRIES,
+    WORKED,
+    Bundle,
+    Component,
+    Delta,
+    Kind,
+    loading_component,
+    strategy_component,
+)
 
 SECTIONS: dict[Kind, str] = {
     "instructions": "Instructions (pinned)",
@@ -17,6 +27,10 @@ SECTIONS: dict[Kind, str] = {
     "rule": "Conditional rules",
     "example": "Examples",
     "hint": "Hints",
+    "tool": "Tools",
+    "skill": "Skills",
+    "loading": "Loading by query",
+    "precedent": "Precedents",
 }
 MARKERS: dict[Kind, str] = {"lesson": "LESSONS", "hint": "COMPETITOR_HINTS"}
 BREAK, ARROW = " \N{DOWNWARDS ARROW WITH CORNER LEFTWARDS} ", " -> "
@@ -38,8 +52,11 @@ def marked(name: str, lines: list[str]) -> list[str]:
 
 
 def entry(component: Component) -> str:
-    answer = ARROW + inline(component.answer) if component.kind == "example" else ""
-    return f"- [{component.id}] {inline(component.text)}{answer}"
+    answer = ARROW + inline(component.answer) if component.kind in WORKED else ""
+    routing = (
+        " @" + inline(json.dumps(component.attributes, ensure_ascii=False)) if component.attributes else ""
+    )
+    return f"- [{component.id}] {inline(component.text)}{answer}{routing}"
 
 
 def render(bundle: Bundle, evidence: Mapping[str, str]) -> list[str]:
@@ -96,12 +113,19 @@ def read_edit(bundle: Bundle, written: str, edited: str) -> list[Delta]:
 
 def _component(kind: Kind, text: str) -> Component:
     """Text that does not fit its section is kept as a lesson."""
-    if kind == "example" and ARROW in text:
+    from autoctx.knowledge.checking import checked_entry, checked_loading  # pydantic is slow to import
+
+    if kind in WORKED and ARROW in text:
         question, _, answer = text.rpartition(ARROW)
-        return Component("example", question, answer)
-    if kind == "strategy":
-        try:
+        return Component(kind, question, answer)
+    with suppress(ValueError, TypeError, AttributeError):
+        if kind == "strategy":
             return strategy_component({name: float(value) for name, value in json.loads(text).items()})
-        except (ValueError, TypeError, AttributeError):
-            pass
-    return Component(kind if kind in ("rule", "hint") else "lesson", text)
+        if kind == "loading":
+            return loading_component(checked_loading(text))
+    kind = kind if kind in ENTRIES else "lesson"
+    words, mark, routing = text.rpartition(" @{")
+    with suppress(ValueError):
+        if mark:
+            return checked_entry(json.loads("{" + routing) | {"kind": kind, "text": words})
+    return Component(kind, text)

@@ -5,7 +5,8 @@ from collections.abc import Mapping, Sequence
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel
 
-from autoctx.core.bundle import ADVICE, Bundle
+from autoctx.core import wording
+from autoctx.core.bundle import ADVICE, WORKED, Bundle
 from autoctx.core.case import Attempt
 from autoctx.core.route import Request, Route, Tier
 from autoctx.core.text import cut, tokens
@@ -51,9 +52,12 @@ def _fit(items: Sequence[str], room: int) -> str:
     return "\n".join(lines + ([f"[{len(items) - len(shown)} more cut]"] if len(shown) < len(items) else []))
 
 
-def playbook_lines(bundle: Bundle) -> list[str]:
-    lines = [f"- [{c.id}] {c.kind}: {c.text}" for c in bundle.of("strategy", *ADVICE)]
-    examples = len(bundle.of("example"))
+def playbook_lines(bundle: Bundle, about: str = "") -> list[str]:
+    """The entries nearest to `about` come first, since a long playbook is cut."""
+    wanted = wording.key_words(about)
+    entries = sorted(bundle.of("strategy", *ADVICE), key=lambda c: -len(wanted & wording.key_words(c.text)))
+    examples = len(bundle.of(*WORKED))
+    lines = [f"- [{c.id}] {c.kind}: {c.text}" for c in entries]
     return lines + ([f"- and {examples} worked examples"] if examples else [])
 
 

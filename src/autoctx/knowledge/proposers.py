@@ -3,14 +3,19 @@
 import random
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from autoctx.core.bundle import ADVICE, Bundle, Component, Delta, strategy_component
+from autoctx.core.bundle import ADVICE, Bundle, Component, Delta, loading_component, strategy_component
 from autoctx.core.case import Attempt, Case
+from autoctx.core.loading import RANKINGS
 from autoctx.core.strategy import StrategySpace
+from autoctx.knowledge.growth import Policy, standing_tokens
 
-MODEL, PERSON = "model", "person"
+MODEL = "model"
+DUTIES = PERSON, PRUNE, MEMORY = "person", "prune", "memory"
 MOST_PER_EDIT = 10
+MOST_PRECEDENTS = 1000
+SHOWN = (2, 4, 8, 16)
 
 
 @dataclass(frozen=True)
@@ -19,7 +24,11 @@ class Material:
     attempts: Sequence[Attempt]
     learn: Sequence[Case]
     space: StrategySpace | None
-    token_cap: int
+    policy: Policy
+    rivals: Sequence[Bundle] = ()
+    """The other drafts."""
+    lost: int = 0
+    """How often this proposer has."""
 
 
 Proposer = Callable[[Material, random.Random], list[Delta]]
@@ -38,24 +47,63 @@ def corrections(material: Material, rng: random.Random) -> list[Delta]:
     )
 
 
-def coverage(material: Material, rng: random.Random) -> list[Delta]:
-    """Typical examples. Where the data has no answers, the agent's own best ones stand in."""
-    sample = rng.sample(material.learn, min(len(material.learn), 500))
-    offered = [example for case in sample for example in _example(case, case.expected)]
+def _known_answers(material: Material, cases: Sequence[Case]) -> list[Component]:
+    """Where the data has no answers, the agent's own best ones stand in."""
+    offered = [example for case in cases for example in _example(case, case.expected)]
     scored = [(a.outcome.score, a) for a in material.attempts if a.outcome.score]
     best = max((score for score, _ in scored), default=0)
-    own = [e for score, a in scored if score == best for e in _example(a.case, a.outcome.output)]
-    return _add_examples(material, offered or own, rng)
+    return offered or [e for score, a in scored if score == best for e in _example(a.case, a.outcome.output)]
+
+
+def coverage(material: Material, rng: random.Random) -> list[Delta]:
+    """Typical examples."""
+    sample = rng.sample(material.learn, min(len(material.learn), 500))
+    return _add_examples(material, _known_answers(material, sample), rng)
+
+
+def precedents(material: Material, rng: random.Random) -> list[Delta]:
+    """Every known answer, to be shown by query. Must-pass rows stay out, so that their check is fair."""
+    parent, held = material.parent, {precedent.text for precedent in material.parent.of("precedent")}
+    held |= {case.input for case in material.learn if case.must_pass}
+    known = _known_answers(material, material.learn)
+    new = [e for e in known if e.text not in held and e.tokens <= material.policy.token_cap // 2]
+    new = rng.sample(new, min(len(new), max(0, MOST_PRECEDENTS - len(parent.of("precedent")))))
+    if not new:
+        return []
+    loading = material.policy.loading(parent)
+    if not loading.precedents:
+        number, ranking = (rng.choice(SHOWN), rng.choice(RANKINGS)) if material.lost else (4, loading.ranking)
+        loading = replace(loading, precedents=number, ranking=ranking)
+    new.sort(key=lambda example: example.id)  # so that the same rows make the same bundle
+    return [Delta(add=loading_component(loading)), *(Delta(add=replace(e, kind="precedent")) for e in new)]
+
+
+def retune(material: Material, rng: random.Random) -> list[Delta]:
+    """Shows more or fewer precedents, or ranks them another way."""
+    loading = material.policy.loading(material.parent)
+    if not loading.precedents:
+        return []
+    numbers = [n for n in (loading.precedents // 2, loading.precedents * 2) if SHOWN[0] <= n <= SHOWN[-1]]
+    others = [replace(loading, precedents=number) for number in numbers]
+    others += [replace(loading, ranking=ranking) for ranking in RANKINGS if ranking != loading.ranking]
+    return [Delta(add=loading_component(rng.choice(others)))]
+
+
+def merge(material: Material, rng: random.Random) -> list[Delta]:
+    """Takes over what another draft learned on its own branch."""
+    lacking = [rival.changes_from(material.parent)[0] for rival in material.rivals]
+    offered = [found for added in lacking if (found := [c for c in added if c.kind in ("example", *ADVICE)])]
+    return [Delta(add=component) for component in rng.choice(offered)] if offered else []
 
 
 def _add_examples(material: Material, offered: list[Component], rng: random.Random) -> list[Delta]:
     """Favours answers that have few examples. At a limit, examples of the commonest answers make room."""
-    held = material.parent.of("example")
+    held, cap = material.parent.of("example"), material.policy.token_cap
     shown = {example.text for example in held}
-    offered = [e for e in offered if e.text not in shown and e.tokens <= material.token_cap // 2]
+    offered = [e for e in offered if e.text not in shown and e.tokens <= cap // 2]
     rng.shuffle(offered)
     answers = Counter(example.answer for example in held)
-    room = material.token_cap - material.parent.learned_tokens
+    room = cap - standing_tokens(material.parent, cap)
     slots = len(material.learn) // 2 - len(held)  # the other half is needed to score them on
     unit_of = {case.input: case.unit for case in material.learn}
     units, most_units = {unit_of.get(text) for text in shown}, len(set(unit_of.values())) // 2
@@ -120,5 +168,11 @@ def _mutate(material: Material, change: Callable[[dict[str, float]], dict[str, f
     return []
 
 
-FOR_CONTEXT: dict[str, Proposer] = {"coverage": coverage, "corrections": corrections, "trim": trim}
+FOR_CONTEXT: dict[str, Proposer] = {
+    "coverage": coverage,
+    "corrections": corrections,
+    "trim": trim,
+    "merge": merge,
+}
+BY_QUERY: dict[str, Proposer] = {"precedents": precedents, "retune": retune}
 FOR_STRATEGY: dict[str, Proposer] = {"leap": leap, "nudge": nudge}

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from statistics import fmean
 
-from autoctx.core.bundle import Bundle, Delta
+from autoctx.core.bundle import Bundle, Component, Delta
 from autoctx.core.case import Case
 from autoctx.knowledge import pool
 from autoctx.knowledge.pipeline import Pipeline
@@ -12,6 +12,7 @@ from autoctx.knowledge.pool import Draft
 
 WINDOW = 8
 BARREN_LIMIT = 4
+PRUNE_EVERY = 10
 
 
 @dataclass
@@ -32,6 +33,14 @@ class Search:
     edits: list[str] = field(default_factory=list)
     edit_deltas: list[Delta] = field(default_factory=list)
     """A person's changes to playbook.md, which get the next round."""
+    offers: list[Component] = field(default_factory=list)
+    """Lessons from records, which get a round each."""
+    regressions: list[Case] = field(default_factory=list)
+    credited: list[str] = field(default_factory=list)
+    """Ids of entries that have proved themselves."""
+    unpruned: int = 0
+    """Generations since the draft was pruned, over all runs."""
+    today: str = ""
 
     @property
     def champion(self) -> Draft:
@@ -40,10 +49,12 @@ class Search:
     def draft(self, digest: str) -> Draft | None:
         return next((draft for draft in self.drafts if draft.digest == digest), None)
 
-    def next_cases(self, ring: Sequence[Case], count: int, usable: Callable[[Case], bool]) -> list[Case]:
+    def next_cases(
+        self, ring: Sequence[Case], count: int, usable: Callable[[Case], bool], scanned: int | None = None
+    ) -> list[Case]:
         """The next usable cases, each at most once. Moves the cursor past them."""
         chosen: list[Case] = []
-        for _ in ring:
+        for _ in ring[:scanned]:
             if len(chosen) == count:
                 break
             case = ring[self.cursor % len(ring)]
@@ -54,6 +65,8 @@ class Search:
 
     def on_plateau(self) -> bool:
         """Nothing is being kept, or what is kept no longer lifts the score, as happens with noise."""
+        if self.offers:
+            return False
         if self.stalled >= WINDOW:
             return True
         earlier, later = self.recent[-2 * WINDOW : -WINDOW], self.recent[-WINDOW:]
@@ -63,7 +76,10 @@ class Search:
         """Scores of another epoch cannot be compared, so then only the champion goes on, unrated."""
         if epoch != self.epoch:
             return Search(epoch, [Draft(self.champion.digest)])
-        return Search(epoch, self.drafts, replace(self.pipeline, benched={}), self.cursor)
+        pipeline = replace(self.pipeline, benched={})
+        return Search(
+            epoch, self.drafts, pipeline, self.cursor, credited=self.credited, unpruned=self.unpruned
+        )
 
 
 def unseen_by(

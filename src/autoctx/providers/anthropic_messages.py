@@ -65,6 +65,13 @@ class AnthropicMessages:
         }
         if system := [turn["content"] for turn in request.messages if turn["role"] == "system"]:
             body["system"] = "\n\n".join(system)
+        if request.stable_turns and not self.route.local:  # this API caches only up to a mark
+            last = request.stable_turns - 1 - len(system)
+            if last < 0:
+                body["system"] = _cached(body["system"])
+            else:
+                turn = body["messages"][last]
+                body["messages"][last] = turn | {"content": _cached(turn["content"])}
         if request.schema:
             body["output_config"] = {"format": {"type": "json_schema", "schema": request.schema}}
         if self.route.local and request.temperature is not None:
@@ -76,6 +83,10 @@ class AnthropicMessages:
             wait = error.response.headers.get("retry-after")
             return faults.status_fault(self.route, self.key, error.status_code, error.body or error, wait)
         return faults.connection_fault(self.route, self.key, error)
+
+
+def _cached(text: str) -> list[dict[str, Any]]:
+    return [{"type": "text", "text": text, "cache_control": {"type": "ephemeral"}}]
 
 
 def _usage(usage: _Usage | None) -> Usage | None:

@@ -39,4 +39,5 @@ def most(route: Route, request: Request) -> float | None:
     """An upper bound on a call's cost: no token is shorter than a byte."""
     sent = sum(len(turn["content"].encode()) + TURN_OVERHEAD for turn in request.messages)
     sent += REQUEST_OVERHEAD + len(json.dumps(request.schema))
-    return cost(route, Usage(sent, route.max_output_tokens))
+    written = sent if request.stable_turns and route.provider == "anthropic" else 0  # dearer than plain input
+    return cost(route, Usage(sent, route.max_output_tokens, cache_write_tokens=written))

@@ -61,9 +61,9 @@ def history_of(db: Database, name: str) -> History:
                     level=trial.level,
                     incumbent=trial.incumbent,
                     candidate=trial.candidate,
-                    change=describe_change(incumbent, candidate),
+                    change=describe_change(bundles.load(db, trial.served), candidate),
                     verdict=trial.verdict,
-                    credit=credit(incumbent, candidate) if trial.promoted else {},
+                    credit=credit(incumbent, candidate) if trial.promoted and not trial.margin else {},
                 )
             )
     return History(name, servings[-1].bundle, servings, records)

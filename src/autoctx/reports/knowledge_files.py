@@ -8,6 +8,7 @@ from autoctx.core.run import Generation
 from autoctx.core.text import count, score
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption, playbook
+from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.playbook import inline
 from autoctx.reports import files
 from autoctx.reports.history import History, history_of
@@ -29,7 +30,7 @@ def write_knowledge(workspace: Workspace, db: Database, name: str) -> None:
         found = adoption.adopt(db, name, path)
         with db.transaction():
             history, rows = history_of(db, name), generations.of_scenario(db, name)
-            draft = adoption.current_draft(db, scenarios.get(db, name))
+            draft = adoption.current_draft(db, scenarios.get(db, name), Policy.of(workspace.settings))
             edits = scenarios.edits(db, name)
             wanted = [
                 draft.digest,
@@ -68,7 +69,7 @@ def _write_bundles(
 ) -> None:
     def manifest(digest: str) -> dict[str, object]:
         return {
-            "format_version": 1,
+            "format_version": known[digest].format_version,
             "digest": digest,
             "parent": parents[digest],
             "components": known[digest].manifest(),

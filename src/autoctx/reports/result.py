@@ -91,7 +91,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
         trial = trials.get(db, state.trial) if state.trial is not None else None
         served = scenarios.served(db, run.scenario)
         # A run can finish another's trial, and then its own draft is not what was promoted.
-        before, after = (trial.incumbent, trial.candidate) if trial else (state.opening, state.draft)
+        before, after = (trial.served, trial.candidate) if trial else (state.opening, state.draft)
         change = describe_change(bundles.load(db, before), bundles.load(db, after))
         return RunResult(
             run_id=run_id,

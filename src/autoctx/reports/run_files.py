@@ -11,16 +11,17 @@ from autoctx.core.workspace import Workspace
 from autoctx.knowledge import playbook
 from autoctx.reports import files
 from autoctx.reports.result import result_of
+from autoctx.retrieval.query import Query
+from autoctx.retrieval.view import view
 from autoctx.store import bundles, generations, runs
 from autoctx.store.database import Database
 
 
 def write_generation(workspace: Workspace, row: Generation, bundle: Bundle) -> None:
     folder = workspace.runs / row.run_id / "generations" / str(row.generation_index)
-    files.write_json(
-        folder / "strategy.json",
-        bundle.strategy or {"digest": bundle.digest, "components": bundle.manifest()},
-    )
+    precedents = bundle.of("precedent")  # too many to repeat for each generation
+    outline = {"components": bundle.without(*precedents).manifest(), "precedents": len(precedents)}
+    files.write_json(folder / "strategy.json", bundle.strategy or {"digest": bundle.digest} | outline)
     analysis = "\n".join(playbook.inline(line) for line in row.analysis.split("\n"))
     files.write(folder / "analysis.md", f"# Generation {row.generation_index}\n\n{analysis}")
     files.write_json(
@@ -72,4 +73,4 @@ def write_run(workspace: Workspace, db: Database, run_id: str) -> None:
     files.write(folder / "trace.jsonl", "".join(map(files.json_line, trace)))
     files.write(folder / "report.md", text)
     files.write_json(folder / "artifacts" / "result.json", asdict(result))
-    files.write(folder / "artifacts" / "draft.md", str(Context(known[result.draft])))
+    files.write(folder / "artifacts" / "draft.md", str(Context(view(known[result.draft], Query()))))

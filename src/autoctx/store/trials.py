@@ -1,8 +1,8 @@
 """Trials and their pairs. A trial's row is its reservation of the false-promotion budget."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, replace
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 from autoctx.core.run import now
 from autoctx.core.verdict import Pair, Verdict
@@ -29,6 +29,15 @@ class Trial:
     created_at: str
     updated_at: str
     verdict: Verdict | None = None
+    margin: float = 0.0
+    """Above 0, the candidate only has to be no worse than the incumbent by this much."""
+    replaces: str | None = None
+    saving: str = ""
+
+    @property
+    def served(self) -> str:
+        """What was served when the trial opened. With a margin, the incumbent may be an earlier bundle."""
+        return self.replaces or self.incumbent
 
     @property
     def promoted(self) -> bool:
@@ -41,13 +50,12 @@ class Trial:
 def _select(db: Database, where: str, *parameters: object) -> list[Trial]:
     rows = db.query(
         "SELECT (id, run_id, scenario, epoch, incumbent, candidate, case_set, planned, clip, "
-        "level, state, created_at, updated_at), (decision, effect, low, high, pairs, level, reason) "
-        f"FROM trials WHERE {where} ORDER BY id",
+        "level, state, created_at, updated_at), (decision, effect, low, high, pairs, level, reason), "
+        f"margin, replaces, saving FROM trials WHERE {where} ORDER BY id",
         *parameters,
     )
-    return [
-        replace(Trial(*trial), verdict=Verdict(*verdict) if verdict[0] else None) for trial, verdict in rows
-    ]
+    values = ([*trial, Verdict(*verdict) if verdict[0] else None, *terms] for trial, verdict, *terms in rows)
+    return [Trial(*row) for row in values]
 
 
 def every(db: Database) -> list[Trial]:

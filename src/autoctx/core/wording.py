@@ -28,12 +28,19 @@ def _words(text: str) -> list[str]:
     )
 
 
+def stem(word: str) -> str:
+    return re.sub(r"(?<=\w{3})(ing|ies|ed|es|s|e|y)$", "", word)
+
+
 def _stems(words: list[str]) -> frozenset[str]:
-    kept = (word for word in words if word not in FILLER and word not in NEGATIONS)
-    return frozenset(re.sub(r"(?<=\w{3})(ing|ies|ed|es|s|e|y)$", "", word) for word in kept)
+    return frozenset(stem(word) for word in words if word not in FILLER and word not in NEGATIONS)
 
 
-@lru_cache(maxsize=4096)
+def key_words(text: str) -> frozenset[str]:
+    return _gist(text).words
+
+
+@lru_cache(maxsize=16384)
 def _gist(text: str) -> _Gist:
     words, rule = _words(text), RULE.match(normalise(text))
     condition = _words(rule[1]) if rule else []
@@ -59,6 +66,10 @@ def contradicts(one: str, other: str) -> bool:
     return (_alike(a, b) and a.negated != b.negated) or bool(
         a.condition and a.condition == b.condition and swapped
     )
+
+
+def clash(one: str, other: str) -> bool:
+    return repeats(one, other) or contradicts(one, other)
 
 
 def quotes(text: str, source: str, least_words: int = 4) -> bool:

@@ -1,0 +1,1 @@
+"""Learning from recorded work, and forgetting."""

@@ -1,0 +1,116 @@
+"""Chooses the precedents for a query.
+
+The nearest inputs often have the wrong answer, and an agent copies what it is shown. So all precedents
+first vote on the parts of the answer, weighted by kernel ridge regression, and those that hold the likely
+parts are shown.
+"""
+
+import json
+import math
+import zlib
+from collections import Counter
+from collections.abc import Collection, Sequence
+from contextlib import suppress
+from itertools import chain, zip_longest
+
+import numpy as np
+
+from autoctx.core.bundle import Component
+from autoctx.core.case import mark_of
+from autoctx.core.loading import Ranking
+from autoctx.retrieval.embeddings import Vectors, embedder
+from autoctx.retrieval.words import features
+
+WIDTH = 8192
+RIDGE = 1.0
+NEARNESS = 0.05
+"""Small, so that it only orders precedents whose answers are about equally likely."""
+
+
+def parts(answer: str) -> list[str]:
+    """The fields of a JSON object, or else the whole answer."""
+    with suppress(ValueError, AttributeError, RecursionError):
+        return [json.dumps(field, sort_keys=True) for field in json.loads(answer).items()] or [answer]
+    return [answer.casefold()]
+
+
+class Precedents:
+    def __init__(self, held: Sequence[Component], embeddings: str = "") -> None:
+        self.held, self._embeddings = held, embeddings
+        self._marks = [mark_of(precedent.text) for precedent in held]
+        self._sizes = np.array([precedent.tokens for precedent in held])
+        counted = [Counter(features(precedent.text)) for precedent in held]
+        holders = Counter(chain.from_iterable(counted))
+        self._rarity = {term: 1 + math.log((len(held) + 1) / (n + 1)) for term, n in holders.items()}
+        self._inputs = np.stack([self._by_words(terms) for terms in counted])
+        if embeddings:
+            self._inputs = _joined(self._inputs, embedder(embeddings).stored([p.text for p in held]))
+        likeness = (self._inputs @ self._inputs.T).astype(np.float64)
+        self._inverse = np.linalg.inv(likeness + RIDGE * np.eye(len(held)))
+        names: dict[str, int] = {}
+        links = [
+            (i, names.setdefault(part, len(names))) for i, p in enumerate(held) for part in parts(p.answer)
+        ]
+        self._holder, self._part = np.array(links).T
+
+    def _by_words(self, terms: Counter[str]) -> Vectors:
+        vector = np.zeros(WIDTH, np.float32)
+        for term, times in terms.items():
+            slot = zlib.crc32(term.encode(errors="replace"))
+            weight = (1 + math.log(times)) * self._rarity.get(term, 0.0)
+            vector[slot % WIDTH] += weight if slot >> 31 else -weight  # so that collisions cancel on average
+        return vector / np.float32(np.linalg.norm(vector) or 1)
+
+    def choose(
+        self, text: str, number: int, ranking: Ranking, room: int, hidden: Collection[str] = ()
+    ) -> list[Component]:
+        """The best comes last, next to the query. Those whose mark is `hidden` neither show nor vote."""
+        asked = self._by_words(Counter(features(text)))
+        if self._embeddings:
+            asked = _joined(asked, embedder(self._embeddings).embed([text])[0])
+        near = (self._inputs @ asked).astype(np.float64)
+        out = [i for i, mark in enumerate(self._marks) if mark in hidden]
+        votes = np.maximum(np.bincount(self._part, self._weights(near, out)[self._holder]), 0)
+        shown = np.zeros_like(votes)
+        chosen: list[Component] = []
+        for _ in range(number):
+            worth = near
+            if ranking != "nearest":
+                share = votes / (1 + shown) if ranking == "contrasting" else votes
+                worth = np.bincount(self._holder, share[self._part]) + NEARNESS * near
+            # Rounded, so that another processor's last digits do not break ties another way.
+            worth = np.where(self._sizes <= room, worth.round(5), -np.inf)
+            worth[out] = -np.inf
+            best = int(worth.argmax())
+            if worth[best] == -np.inf:
+                break
+            out.append(best)
+            shown[self._part[self._holder == best]] += 1
+            room -= self.held[best].tokens
+            chosen.append(self.held[best])
+        return chosen[::-1]
+
+    def _weights(self, near: Vectors, out: list[int]) -> Vectors:
+        """Those of a regression that was fitted without the rows `out`, by the block inverse."""
+        weights: Vectors = self._inverse @ near
+        if out:
+            weights -= self._inverse[:, out] @ np.linalg.solve(self._inverse[np.ix_(out, out)], weights[out])
+            weights[out] = 0
+        return weights
+
+
+def _joined(by_words: Vectors, by_meaning: Vectors) -> Vectors:
+    return np.concatenate([by_words, by_meaning], axis=-1) / np.float32(math.sqrt(2))
+
+
+def sample(held: Sequence[Component], room: int) -> list[Component]:
+    """For no query in particular: each answer in turn, while there is room."""
+    by_answer: dict[str, list[Component]] = {}
+    for precedent in held:
+        by_answer.setdefault(precedent.answer.casefold(), []).append(precedent)
+    chosen = []
+    for precedent in chain.from_iterable(zip_longest(*by_answer.values())):
+        if precedent and precedent.tokens <= room:
+            room -= precedent.tokens
+            chosen.append(precedent)
+    return chosen
