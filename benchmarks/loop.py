@@ -51,6 +51,13 @@ def labeller(bundle: Bundle, case: Case) -> Outcome:
     return Outcome(exact(output, case.expected).score, output)
 
 
+def chooser(bundle: Bundle, case: Case) -> Outcome:
+    """A stronger agent: it mostly knows the right answer when it sees it among the examples."""
+    shown = any(example.answer == case.expected for example in bundle.of(*WORKED))
+    crowd = len(bundle.of(*WORKED)) / 100
+    return Outcome(float(shown and seeded(bundle.digest, case.id).random() > 0.02 + crowd))
+
+
 def extractor(bundle: Bundle, case: Case) -> Outcome:
     """Any example teaches it the forms of name and amount. The two codes it has to copy."""
     answer = json.loads(case.expected) if bundle.of(*WORKED) else {}
@@ -82,7 +89,6 @@ VARIANTS = {
     "everything": lambda: ExitStack(),
     "no precedents": lambda: without(proposers.BY_QUERY, "precedents"),
     "no retuning": lambda: without(proposers.BY_QUERY, "retune"),
-    "no merging": lambda: without(proposers.FOR_CONTEXT, "merge"),
     "no early exit": lambda: patch.object(draft, "BEHIND", -math.inf),
     "no extra time": lambda: patch.object(draft, "LONGEST_ROUNDS", 1),
     "turns at random": lambda: patch.object(Pipeline, "order", lambda _, names, rng: rng.sample(names, len(names))),
@@ -107,7 +113,8 @@ def main(seeds: int, folder: Path | None) -> None:
         "extraction": (extractor, [Case(*row) for row in house_rules(1).train], 0),
     }
     if folder:
-        tasks["labels"] = labeller, [Case(*row) for row in classification(folder).train], 0
+        labelled = [Case(*row) for row in classification(folder).train]
+        tasks |= {"copying": (labeller, labelled, 0), "choosing": (chooser, labelled, 0)}
     for task, (agent, rows, held_out) in tasks.items():
         full: list[float] = []
         for name, variant in VARIANTS.items():

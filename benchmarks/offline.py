@@ -1,4 +1,4 @@
-"""The product's own generations around a stand-in agent, without Prefect or a ledger, so that they are quick."""
+"""The product's own generations around a stand-in agent, without Prefect or claims, for speed."""
 
 import tempfile
 import time

@@ -44,10 +44,9 @@ def coach(
         found = _pruning(session, parent)
         return Proposal([Delta(retire=retirement.id) for retirement in found], retirements=found)
     if proposer != MODEL:
-        rivals = [session.bundle(draft.digest) for draft in search.drafts if draft.digest != parent.digest]
         lost = search.pipeline.record(proposer).losses
         material = Material(
-            parent, attempts, session.learn, session.scenario.space, session.policy, rivals, lost
+            parent, attempts, session.learn, session.scenario.space, session.policy, lost
         )
         return Proposal(session.model_free[proposer](material, session.rng(number, proposer)))
     route = session.config.routes.get("coach")

@@ -25,8 +25,6 @@ class Material:
     learn: Sequence[Case]
     space: StrategySpace | None
     policy: Policy
-    rivals: Sequence[Bundle] = ()
-    """The other drafts."""
     lost: int = 0
     """How often this proposer has."""
 
@@ -87,13 +85,6 @@ def retune(material: Material, rng: random.Random) -> list[Delta]:
     others = [replace(loading, precedents=number) for number in numbers]
     others += [replace(loading, ranking=ranking) for ranking in RANKINGS if ranking != loading.ranking]
     return [Delta(add=loading_component(rng.choice(others)))]
-
-
-def merge(material: Material, rng: random.Random) -> list[Delta]:
-    """Takes over what another draft learned on its own branch."""
-    lacking = [rival.changes_from(material.parent)[0] for rival in material.rivals]
-    offered = [found for added in lacking if (found := [c for c in added if c.kind in ("example", *ADVICE)])]
-    return [Delta(add=component) for component in rng.choice(offered)] if offered else []
 
 
 def _add_examples(material: Material, offered: list[Component], rng: random.Random) -> list[Delta]:
@@ -171,8 +162,6 @@ def _mutate(material: Material, change: Callable[[dict[str, float]], dict[str, f
 FOR_CONTEXT: dict[str, Proposer] = {
     "coverage": coverage,
     "corrections": corrections,
-    "trim": trim,
-    "merge": merge,
-}
+    "trim": trim}
 BY_QUERY: dict[str, Proposer] = {"precedents": precedents, "retune": retune}
 FOR_STRATEGY: dict[str, Proposer] = {"leap": leap, "nudge": nudge}

@@ -19,7 +19,7 @@ from autoctx.core.bundle import Component
 from autoctx.core.case import mark_of
 from autoctx.core.loading import Ranking
 from autoctx.retrieval.embeddings import Vectors, embedder
-from autoctx.retrieval.words import features
+from autoctx.retrieval.words import features, split
 
 WIDTH = 8192
 RIDGE = 1.0
@@ -27,11 +27,23 @@ NEARNESS = 0.05
 """Small, so that it only orders precedents whose answers are about equally likely."""
 
 
-def parts(answer: str) -> list[str]:
-    """The fields of a JSON object, or else the whole answer."""
+def _fields(answer: str) -> dict[str | None, str]:
+    """Those of a JSON object, or else the whole answer as one."""
     with suppress(ValueError, AttributeError, RecursionError):
-        return [json.dumps(field, sort_keys=True) for field in json.loads(answer).items()] or [answer]
-    return [answer.casefold()]
+        if found := json.loads(answer).items():
+            return {name: json.dumps(value, sort_keys=True, ensure_ascii=False) for name, value in found}
+    return {None: answer.casefold()}
+
+
+def _parts(held: Sequence[Component]) -> list[list[object]]:
+    """Fields that are mostly copied from the input are left out: no precedent needs to show their value."""
+    answers = [_fields(precedent.answer) for precedent in held]
+    copied: Counter[str | None] = Counter()
+    for precedent, fields in zip(held, answers, strict=True):
+        given = set(split(precedent.text))
+        for name, value in fields.items():
+            copied[name] += 1 if name is not None and given.intersection(split(value)) else -1
+    return [[field for field in fields.items() if copied[field[0]] <= 0] or [None] for fields in answers]
 
 
 class Precedents:
@@ -47,10 +59,8 @@ class Precedents:
             self._inputs = _joined(self._inputs, embedder(embeddings).stored([p.text for p in held]))
         likeness = (self._inputs @ self._inputs.T).astype(np.float64)
         self._inverse = np.linalg.inv(likeness + RIDGE * np.eye(len(held)))
-        names: dict[str, int] = {}
-        links = [
-            (i, names.setdefault(part, len(names))) for i, p in enumerate(held) for part in parts(p.answer)
-        ]
+        names: dict[object, int] = {}
+        links = [(i, names.setdefault(p, len(names))) for i, parts in enumerate(_parts(held)) for p in parts]
         self._holder, self._part = np.array(links).T
 
     def _by_words(self, terms: Counter[str]) -> Vectors:
