@@ -91,7 +91,9 @@ VARIANTS = {
     "no retuning": lambda: without(proposers.BY_QUERY, "retune"),
     "no early exit": lambda: patch.object(draft, "BEHIND", -math.inf),
     "no extra time": lambda: patch.object(draft, "LONGEST_ROUNDS", 1),
-    "turns at random": lambda: patch.object(Pipeline, "order", lambda _, names, rng: rng.sample(names, len(names))),
+    "turns at random": lambda: patch.object(
+        Pipeline, "order", lambda _, names, rng: rng.sample(names, len(names))
+    ),
 }
 
 
@@ -104,7 +106,9 @@ def one_run(agent, rows: list[Case], held_out: int, seed: int) -> tuple[float, i
     ):
         learn(session)
         best, test = session.bundle(session.search.champion.digest), rows[:held_out] + session.sealed
-        return fmean(agent(session.viewer(best, case), case).score for case in test), session.books.total.rollouts
+        return fmean(
+            agent(session.viewer(best, case), case).score for case in test
+        ), session.books.total.rollouts
 
 
 def main(seeds: int, folder: Path | None) -> None:

@@ -31,7 +31,8 @@ def generation(session: Session, number: int, spare: int) -> None:
         raise Halt("all_pass" if all(attempt.outcome.passed for attempt in attempts) else "unscored")
 
     turn = Turn(number, parent, attempts, search.pipeline, search.cursor)
-    for proposer in due + search.pipeline.order(session.proposers, session.rng(number, "proposer")):
+    competing = search.pipeline.order(session.proposers, session.rng(number, "proposer"))
+    for proposer in dict.fromkeys(due + competing + ([MEMORY] if search.offers else [])):
         if _propose(session, turn, proposer):
             break
 

@@ -61,10 +61,13 @@ def decide(needed: float, gain: float, must_pass_change: int, favoured: bool = F
 def judge(
     needed: float, differences: Sequence[float], must_pass_change: int, regression_change: int, burden: Burden
 ) -> tuple[bool, str]:
-    """`regression_change` is how many regression cases the child mends, less those that it breaks."""
+    """`regression_change` is how many regression cases the child mends, less those that it breaks.
+
+    Their answers are unchecked, so a false one must not block a child whose gain is convincing.
+    """
     gain = sum(differences) / max(len(differences), 1)
     kept, reason = decide(needed, gain, must_pass_change, favoured=burden == "no harm")
-    if kept and regression_change < 0:
+    if kept and regression_change < 0 and not convincing(differences):
         return False, "it breaks more regression cases than it mends"
     if kept and burden == "convince" and not convincing(differences):
         return False, f"{gain:+.3f} against its parent, which could be luck"

@@ -1,9 +1,11 @@
 """Intervals for a fixed number of scores. They describe; only the promotion test decides what is served."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, fmean, pvariance
+
+from autoctx.core.case import Case, Outcome
 
 ERROR = 0.05
 
@@ -13,6 +15,24 @@ class Estimate:
     mean: float
     low: float
     high: float
+
+
+def _per_unit(values: Iterable[tuple[Case, float]]) -> list[float]:
+    """A group counts once."""
+    units: dict[str, list[float]] = {}
+    for case, value in values:
+        units.setdefault(case.unit, []).append(value)
+    return [fmean(found) for found in units.values()]
+
+
+def unit_scores(cases: Sequence[Case], outcomes: Sequence[Outcome]) -> list[float]:
+    return _per_unit((case, o.score) for case, o in zip(cases, outcomes, strict=True) if o.score is not None)
+
+
+def differences(cases: Sequence[Case], first: Sequence[Outcome], second: Sequence[Outcome]) -> list[float]:
+    """The first's lead, on the cases that both scored."""
+    both = ((case, one.score, other.score) for case, one, other in zip(cases, first, second, strict=True))
+    return _per_unit((case, a - b) for case, a, b in both if a is not None and b is not None)
 
 
 def _z(comparisons: int) -> float:

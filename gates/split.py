@@ -7,6 +7,10 @@ from autoctx.core.case import Case
 SEALED_SHARE = 0.4
 
 
+def falls_sealed(unit: str) -> bool:
+    return int(unit[:8], 16) < SEALED_SHARE * 16**8
+
+
 def split(cases: Sequence[Case], seen: Collection[str]) -> tuple[list[Case], list[Case]]:
     """Learn and sealed cases, in an order that does not depend on the file's.
 
@@ -17,6 +21,5 @@ def split(cases: Sequence[Case], seen: Collection[str]) -> tuple[list[Case], lis
     learn: list[Case] = []
     sealed: list[Case] = []
     for case in sorted(cases, key=lambda case: case.id):
-        hidden = case.unit not in known and int(case.unit[:8], 16) < SEALED_SHARE * 16**8
-        (sealed if hidden else learn).append(case)
+        (sealed if case.unit not in known and falls_sealed(case.unit) else learn).append(case)
     return learn, sealed

@@ -10,6 +10,7 @@ from autoctx.retrieval.view import Viewer
 from autoctx.scenarios.base import Scenario
 
 FIRST_LOOK = 8
+Turns = Sequence[tuple[Bundle, Case]]
 
 
 class Contact:
@@ -20,23 +21,31 @@ class Contact:
         self._least = min(FIRST_LOOK, available)
         self._answering = False
 
-    def play(self, turns: Sequence[tuple[Bundle, Case]]) -> list[Outcome]:
+    def views(self, turns: Turns) -> list[tuple[Bundle, Case]]:
+        return [(self.viewer(bundle, case), case) for bundle, case in turns]
+
+    def play(self, turns: Turns) -> list[Outcome]:
+        return self._gather(self.views(turns))
+
+    def outcomes(self, bundle: Bundle, cases: Sequence[Case]) -> list[Outcome]:
+        return self.attempt(self.views([(bundle, case) for case in cases]))
+
+    def attempt(self, shown: Turns) -> list[Outcome]:
+        """Each case comes with exactly what it is shown."""
+        outcomes: list[Outcome] = []
+        for end in (1, FIRST_LOOK):
+            if not self._answering:
+                outcomes += self._gather(shown[len(outcomes) : end])
+                self._answering = any(not outcome.error for outcome in outcomes)
+        require_working(outcomes, min(self._least, max(len(shown), 4)))
+        return outcomes + self._gather(shown[len(outcomes) :])
+
+    def _gather(self, shown: Turns) -> list[Outcome]:
         """A rollout is keyed by what it was shown, so bundles that show a case the same share one answer."""
-        shown = [(self.viewer(bundle, case), case) for bundle, case in turns]
         distinct = list(dict.fromkeys(shown))
         found = self.models.ledger.gather(lambda turn: self.scenario.rollout(*turn, self.models), distinct)
         outcomes = dict(zip(distinct, found, strict=True))
         return [outcomes[turn] for turn in shown]
-
-    def outcomes(self, bundle: Bundle, cases: Sequence[Case]) -> list[Outcome]:
-        turns = [(bundle, case) for case in cases]
-        outcomes: list[Outcome] = []
-        for end in (1, FIRST_LOOK):
-            if not self._answering:
-                outcomes += self.play(turns[len(outcomes) : end])
-                self._answering = any(not outcome.error for outcome in outcomes)
-        require_working(outcomes, min(self._least, max(len(cases), 4)))
-        return outcomes + self.play(turns[len(outcomes) :])
 
 
 def require_working(outcomes: Sequence[Outcome], least: int = FIRST_LOOK, *, sealed: bool = False) -> None:

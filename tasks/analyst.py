@@ -8,6 +8,7 @@ from autoctx.knowledge import prompting
 from autoctx.knowledge.analysis import Analysis, analyse
 from autoctx.knowledge.forms import Findings
 from autoctx.tasks.consult import consult
+from autoctx.tasks.explorer import Explored, explore, too_long
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import step
 from autoctx.tasks.translator import read
@@ -23,11 +24,16 @@ def analyst(
     route = session.config.routes.get("analyst")
     if not (with_model and route):
         return analysis
+    explored = Explored()
+    if too_long(route, analysis):
+        explored = explore(session, number, route, attempts, analysis)
+    if explored.findings:
+        return replace(analysis, findings=explored.findings[:5], searches=explored.turns)
     sections = {
         "task": [session.scenario.description],
         "playbook": prompting.playbook_lines(parent),
         "patterns": [f"- {line}" for line in analysis.patterns],
         "failures": prompting.failure_lines(route, analysis.read),
-    }
+    } | ({"searches": explored.turns} if explored.turns else {})
     found = read(session, number, Findings, consult(session, number, "analyst", Findings, sections))
-    return replace(analysis, findings=found.findings[:5] if found else [])
+    return replace(analysis, findings=found.findings[:5] if found else [], searches=explored.turns)

@@ -15,13 +15,16 @@ from autoctx.tasks.translator import Proposal
 
 
 def duties(session: Session) -> list[str]:
-    """What goes before the proposers that compete: a person's edit, pruning, and a lesson from records."""
+    """What goes before the proposers that compete: a person's edit, pruning, and a lesson from records.
+
+    Records get every other generation, so that a pile of them cannot use up a run's budget.
+    """
     search = session.search
     due = {
         PERSON: search.edit_deltas or search.edits,
         PRUNE: search.unpruned + 1 >= PRUNE_EVERY
         and _pruning(session, session.bundle(search.champion.digest)),
-        MEMORY: search.offers,
+        MEMORY: search.offers and search.generation % 2 == 0,
     }
     return [duty for duty, waiting in due.items() if waiting]
 
@@ -45,9 +48,7 @@ def coach(
         return Proposal([Delta(retire=retirement.id) for retirement in found], retirements=found)
     if proposer != MODEL:
         lost = search.pipeline.record(proposer).losses
-        material = Material(
-            parent, attempts, session.learn, session.scenario.space, session.policy, lost
-        )
+        material = Material(parent, attempts, session.learn, session.scenario.space, session.policy, lost)
         return Proposal(session.model_free[proposer](material, session.rng(number, proposer)))
     route = session.config.routes.get("coach")
     if route is None:

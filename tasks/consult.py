@@ -19,12 +19,13 @@ def consult(
     form: type[BaseModel],
     sections: Mapping[str, Sequence[str]],
     about: str = "",
+    template: str = "",
 ) -> str | None:
     """None also when the role has no model. `about` tells apart a role's calls in one generation."""
     route = session.config.routes.get(role)
     if route is None:
         return None
-    request = prompting.request(route, role, form, sections)
+    request = prompting.request(route, template or role, form, sections)
     key = digest("role", session.run_id, number, role, about)
     try:
         (reply,) = session.models.ledger.gather(lambda r: session.models.ask(route, r, key), [request])

@@ -9,6 +9,7 @@ from autoctx.core.hashing import seeded
 from autoctx.core.run import now
 from autoctx.core.verdict import Pair, Verdict
 from autoctx.gates import promotion
+from autoctx.knowledge import adoption
 from autoctx.scenarios.contact import require_working
 from autoctx.store import bundles, cases, runs, scenarios, trials
 from autoctx.store.trials import Trial
@@ -106,6 +107,7 @@ def promotion_gate(session: Session, trial_id: int) -> None:
             verdict = _too_late(verdict)
         if verdict.decision == "promoted":
             scenarios.serve(db, session.name, "promote", trial.candidate, trial_id)
+            adoption.settle(db, session.name, session.bundle(trial.candidate))
             if trial.candidate == session.config.candidate:
                 scenarios.restart_drafts(db, session.name, _next_draft(session, trial))
         trials.set_state(db, trial_id, "closed", verdict)

@@ -16,6 +16,7 @@ def clean_environment(tmp_path_factory):
             if name.startswith(("AUTOCONTEXT_", "PREFECT_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_")):
                 patch.delenv(name)
         patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect-home")))
+        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data-home")))
         patch.setenv("no_proxy", "127.0.0.1,localhost")
         yield patch
 

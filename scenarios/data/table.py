@@ -83,7 +83,7 @@ def _delimited(path: Path, text: str) -> list[tuple[int, list[str]]]:
     except polars.exceptions.PolarsError as error:
         raise InputError(
             f"Cannot read {path.name} as a table: {brief(str(error).splitlines()[0], 160)}. "
-            f"The header must be the first line, and a cell that holds {separator!r}, a quote or a line "
+            f"Remove any title above the header. A cell that holds {separator!r}, a quote or a line "
             'break must be in "quotes".'
         ) from error
     start = text.count("\n") - body.count("\n") + 1
@@ -92,12 +92,14 @@ def _delimited(path: Path, text: str) -> list[tuple[int, list[str]]]:
 
 def _from_header(text: str) -> str:
     """Drops a title above a header that is known by its names, and empty lines above any other."""
-    lines = text.lstrip("\n").split("\n", 10)
+    lines, rows_above = text.lstrip("\n").split("\n", 10), 0
     for number, line in enumerate(lines[:10]):
         names = [name.strip(' "').casefold() for name in re.split(r"[,;\t]", line)]
         if any(map(INPUT_NAMES.fullmatch, names)) and any(map(ANSWER_NAMES.fullmatch, names)):
             return "\n".join(lines[number:])
-        if number == 0 and any(map(ANSWER_NAMES.fullmatch, names)):
+        rows_above += sum(map(bool, names)) > 1
+        # Two full lines are a header and its data, and a later row may hold any words.
+        if rows_above > 1 or (number == 0 and any(map(ANSWER_NAMES.fullmatch, names))):
             break
     return "\n".join(lines)
 

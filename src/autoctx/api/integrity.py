@@ -44,7 +44,7 @@ def verify(workspace: Workspace, db: Database) -> Verification:
             problems += [f"trial {trial.id}: {problem}" for problem in _trial_problems(db, trial, held)]
         for name in scenarios.names(db):
             problems += [f"{name}: {problem}" for problem in _serving_problems(workspace, db, name, held)]
-        all_runs = runs.of_kind(db, "improve") + runs.of_kind(db, "evaluate")
+        all_runs = runs.every(db)
         for run in all_runs:
             kept, summed = claims.total(db, run.run_id), claims.recomputed_total(db, run.run_id)
             if not _close(astuple(kept), astuple(summed)):
@@ -101,7 +101,7 @@ def _serving_problems(workspace: Workspace, db: Database, name: str, held: list[
 
 def rebuild(workspace: Workspace, db: Database) -> tuple[list[str], list[str]]:
     """Returns the scenarios and the runs whose files were written."""
-    names, run_ids = scenarios.names(db), [run.run_id for run in runs.of_kind(db, "improve")]
+    names, run_ids = scenarios.remembered(db), [run.run_id for run in runs.of_kind(db, "improve")]
     for name in names:
         write_knowledge(workspace, db, name)
     for run_id in run_ids:

@@ -2,16 +2,19 @@
 
 import signal
 import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from autoctx.core.errors import InputError
+from autoctx.api.configuration import create_run, new_run_id
+from autoctx.core.errors import AutoctxError, Halt, InputError
 from autoctx.core.run import RunConfig
 from autoctx.core.spend import Spend
+from autoctx.core.workspace import Workspace
 from autoctx.ledger.books import Books
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
-from autoctx.reports.events import EventLog
+from autoctx.reports.events import EventLog, Listener
 from autoctx.store import locks, runs
 from autoctx.store.database import Database
 
@@ -57,3 +60,27 @@ def spending(log: EventLog, config: RunConfig, started: float) -> Iterator[Model
             signal.signal(signal.SIGINT, before)
         books.close()
         runs.update(log.db, log.run_id, seconds=books.seconds)
+
+
+@contextmanager
+def side_run(
+    place: Workspace, kind: runs.Kind, config: RunConfig, epoch: str, listener: Listener | None
+) -> Iterator[tuple[EventLog, Models]]:
+    """A ledger for work outside the loop. It needs no resume: what was finished replays when asked again."""
+    started, db, run_id, status = time.monotonic(), Database(place.database), new_run_id(kind), "failed"
+    with owning(db, run_id):
+        create_run(db, run_id, kind, config, epoch)
+        log = EventLog(place, db, run_id, listener)
+        try:
+            with spending(log, config, started) as models:
+                yield log, models
+            status = "completed"
+        except Halt as halt:
+            raise AutoctxError(cut_short(halt)) from halt
+        finally:
+            runs.update(db, run_id, status=status)
+
+
+def cut_short(halt: Halt) -> str:
+    why = "was interrupted" if halt.on_request else f"reached --{halt.reason.replace('_', '-')}"
+    return f"The work {why}. Run it again to go on; remembered answers cost nothing."

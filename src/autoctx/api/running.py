@@ -20,13 +20,14 @@ from autoctx.core.text import count
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.flows import server
 from autoctx.knowledge import adoption, inheritance
+from autoctx.memory import opening, sharing
 from autoctx.reports.events import EventLog, Listener
 from autoctx.reports.knowledge_files import playbook_path, write_knowledge
 from autoctx.reports.result import RunResult, result_of
 from autoctx.reports.run_files import write_run
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.registry import open_scenario
-from autoctx.store import bundles, claims, runs, scenarios, trials
+from autoctx.store import bundles, cases, claims, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.tasks.session import Session
 
@@ -93,8 +94,11 @@ def start(
 
 def register(place: Workspace, db: Database, run_id: str, config: RunConfig, prepared: Prepared) -> None:
     name, baseline = config.definition.name, prepared.scenario.baseline()
+    sharing.pull(place, db)
     with db.transaction():
-        create_run(db, run_id, "improve", config, prepared)
+        create_run(db, run_id, "improve", config, prepared.scenario.epoch)
+        cases.save(db, prepared.learn)
+        cases.save(db, prepared.sealed)
         before = scenarios.find(db, name)
         bundles.save(db, baseline, None, "baseline")
         scenarios.save(db, config.definition, baseline.digest)
@@ -102,6 +106,7 @@ def register(place: Workspace, db: Database, run_id: str, config: RunConfig, pre
         search = inheritance.opening_search(
             db, name, before, baseline, prepared.learn, prepared.scenario.epoch, prepared.gone
         )
+        opening.remind(db, name, search, prepared.scenario, prepared.learn)
         best = search.champion
         scenarios.set_drafts(db, name, best.digest, encode(search))
         draft = config.candidate or best.digest

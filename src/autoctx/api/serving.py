@@ -1,39 +1,76 @@
 """What a scenario serves, and changing that by hand."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
-from autoctx.core.bundle import Bundle
+from autoctx.core.bundle import Bundle, Component
 from autoctx.core.errors import InputError
+from autoctx.core.times import moment
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption
 from autoctx.knowledge.growth import Policy
+from autoctx.memory import sharing
 from autoctx.reports.history import History, history_of
 from autoctx.reports.knowledge_files import playbook_path, write_knowledge
-from autoctx.store import bundles, scenarios
+from autoctx.store import bundles, notes, scenarios
 from autoctx.store.database import Database
 
 
 def scenario_name(db: Database, given: str) -> str:
     """A data file stands for the scenario of its name."""
-    stem = Path(given).stem
-    return stem if not scenarios.find(db, given) and scenarios.find(db, stem) else given
+    stem, known = Path(given).stem, scenarios.remembered(db)
+    return stem if given not in known and stem in known else given
 
 
-def bundle_of(workspace: Workspace, db: Database, name: str, which: str) -> Bundle:
-    """`which` is served, draft, none (the baseline) or a digest."""
+def remembered_name(db: Database, given: str) -> str:
+    """Of a scenario that has been run, or has records or notes."""
+    name = scenario_name(db, given)
+    if name not in scenarios.remembered(db):
+        known = ", ".join(scenarios.remembered(db)) or "none"
+        raise InputError(
+            f"Nothing has been run or recorded as {given!r} here. The scenarios with a memory: {known}."
+        )
+    return name
+
+
+def write_affected(workspace: Workspace, db: Database, name: str, entries: Sequence[Component]) -> None:
+    wide = any(entry.scope != "task" for entry in entries)
+    for affected in {name, *(scenarios.remembered(db) if wide else ())}:
+        write_knowledge(workspace, db, affected)
+
+
+def bundle_of(workspace: Workspace, db: Database, name: str, which: str, *, recorded: bool = True) -> Bundle:
+    """`which` is served, draft, none (the baseline) or a digest. See `current_draft` for `recorded`."""
     saved = scenarios.find(db, name)
     if saved is None:
         from autoctx.scenarios import registry
 
         if name in registry.plugin_names() and which in ("served", "draft", "none"):
             return registry.load_plugin(name).baseline()
-        saved = scenarios.get(db, name)
+        if name not in scenarios.remembered(db):
+            scenarios.get(db, name)
     if which == "draft":
-        adoption.adopt(db, name, playbook_path(workspace, name))
-        return adoption.current_draft(db, saved, Policy.of(workspace.settings))
+        sharing.pull(workspace, db)
+        if saved:
+            adoption.adopt(db, name, playbook_path(workspace, name))
+        return adoption.current_draft(db, name, Policy.of(workspace.settings), recorded=recorded)
     if len(which) < 4:
         raise InputError(f"--bundle must be served, draft, none or a digest, not {which!r}.")
+    if saved is None:
+        return Bundle()
     return bundles.load(db, {"served": scenarios.served(db, name), "none": saved.baseline}.get(which, which))
+
+
+def served_at(db: Database, name: str, when: str) -> Bundle:
+    """A date stands for the end of that day."""
+    try:
+        time = moment(when, end_of_day=True)
+    except ValueError as error:
+        raise InputError(f"--at cannot be {when!r}: {error}.") from error
+    servings = history(db, name).servings
+    if time < servings[0].created_at:
+        raise InputError(f"{name} served nothing before {servings[0].created_at[:19]}Z.")
+    return bundles.load(db, [serving.bundle for serving in servings if serving.created_at <= time][-1])
 
 
 def history(db: Database, name: str) -> History:
@@ -43,19 +80,27 @@ def history(db: Database, name: str) -> History:
 
 def force(workspace: Workspace, db: Database, name: str, which: str) -> History:
     """Serves a bundle without proof, and records that."""
-    candidate = candidate_of(workspace, db, name, which)
+    candidate = candidate_of(workspace, db, name, which, recorded=True)
     with db.transaction():
         scenarios.serve(db, name, "force", candidate.digest)
+        adoption.settle(db, name, candidate)
         scenarios.restart_drafts(db, name, candidate.digest)
     write_knowledge(workspace, db, name)
     return history_of(db, name)
 
 
-def candidate_of(workspace: Workspace, db: Database, name: str, which: str) -> Bundle:
+def candidate_of(
+    workspace: Workspace, db: Database, name: str, which: str, *, recorded: bool = False
+) -> Bundle:
+    """A lesson from records has to win its own round first, or a false one could ride in with true ones."""
     saved = scenarios.get(db, name)
-    candidate = bundle_of(workspace, db, name, which)
+    candidate = bundle_of(workspace, db, name, which, recorded=recorded)
     if candidate.digest == scenarios.served(db, name):
-        raise InputError(f"That bundle is already what {name} serves, so there is nothing to promote.")
+        waiting = which == "draft" and notes.waiting(db, name, "reflection")
+        advice = f" Lessons from records have to win a round first: `autoctx run {name}`." if waiting else ""
+        raise InputError(
+            f"That bundle is already what {name} serves, so there is nothing to promote.{advice}"
+        )
     if bool(candidate.strategy) != bool(bundles.load(db, saved.baseline).strategy):
         raise InputError(f"That bundle belongs to another kind of scenario than {name}.")
     if candidate.strategy:

@@ -24,14 +24,41 @@ def bundle(default: str) -> Callable[[Command], Command]:
     return option("--bundle", default=default, metavar="served|draft|none|DIGEST", help=help)
 
 
-def limits(command: Command) -> Command:
-    flags = [
-        option("--max-rollouts", type=int, help="The most attempts on cases, the trial's included."),
-        option("--max-calls", type=int, help="The most calls to models, your agent and your scorer."),
-        option("--max-usd", type=float, help="The most dollars."),
-        option("--max-minutes", type=float, help="The most running time, summed over resumes."),
-        option("--concurrency", type=int, help="The most calls between claim and commit. Default: 4."),
-    ]
-    for flag in reversed(flags):
-        command = flag(command)
-    return command
+def _together(*flags: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def add(command: Command) -> Command:
+        for flag in reversed(flags):
+            command = flag(command)
+        return command
+
+    return add
+
+
+limits = _together(
+    option("--max-rollouts", type=int, help="The most attempts on cases, the trial's included."),
+    option("--max-calls", type=int, help="The most calls to models, your agent and your scorer."),
+    option("--max-usd", type=float, help="The most dollars."),
+    option("--max-minutes", type=float, help="The most running time, summed over resumes."),
+    option("--concurrency", type=int, help="The most calls between claim and commit. Default: 4."),
+)
+columns = _together(
+    option("--input", multiple=True, metavar="COL", help="What the agent reads. Repeatable."),
+    option("--expected", metavar="COL", help="The right answer."),
+    option("--group", metavar="COL", help="Rows that belong together, such as one customer's."),
+    option("--must-pass", metavar="COL", help="Marks rows that a promoted bundle has to pass."),
+    option("--name", help="The scenario's name. Default: the file's stem."),
+)
+agent = _together(
+    option("--agent", help="A command, module:function or URL. Default: the competitor's model."),
+    option("--scorer", help="exact (default), contains, number, json, f1, module:function or a command."),
+    option(
+        "--timeout", type=float, help="Seconds for one answer or score. Default: 120, or 600 for a model."
+    ),
+    option("--usd-per-rollout", type=float, help="The most that one call of your agent costs."),
+    option("--agent-version", help="A new one discards remembered scores."),
+)
+routing = _together(
+    option("--file", "files", multiple=True, metavar="PATH", help="A file at hand. Repeatable."),
+    option("--event", default="", help="What has just happened, such as pre-commit."),
+    option("--subtask", default="", help="The subtask at hand."),
+)
+data = option("--data", metavar="FILE", help="Rows to score. Default: the learn cases.")

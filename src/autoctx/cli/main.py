@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from autoctx.cli import reading, running, serving, upkeep
+from autoctx.cli import measuring, memory, reading, running, serving, upkeep
 from autoctx.cli.output import fail
 from autoctx.core.errors import AutoctxError
 from autoctx.core.settings import PREFIX
@@ -21,7 +21,8 @@ scenario = click.Group(
 app = click.Group(
     "autoctx",
     [
-        *(running.run, running.resume, running.stop, running.evaluate),
+        *(running.run, running.resume, running.stop),
+        *(measuring.evaluate, measuring.compare, measuring.ablate, memory.memory),
         *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
         *(serving.context, serving.promote, serving.rollback, serving.history),
         *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),

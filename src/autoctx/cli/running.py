@@ -1,4 +1,4 @@
-"""run, resume, stop and evaluate. Each imports its work late, so that other commands start at once."""
+"""run, resume and stop. Each imports its work late, so that other commands start at once."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -31,17 +31,9 @@ def finish(result: "RunResult", as_json: bool) -> None:
 @option("--gate", metavar="rapid|backpressure|trend", help="The draft gate. Default: backpressure.")
 @flags.limits
 @flags.price
-@option("--input", multiple=True, metavar="COL", help="What the agent reads. Repeatable.")
-@option("--expected", metavar="COL", help="The right answer.")
-@option("--group", metavar="COL", help="Rows that belong together, such as one customer's.")
-@option("--must-pass", metavar="COL", help="Marks rows that a promoted bundle has to pass.")
-@option("--name", help="The scenario's name. Default: the file's stem.")
+@flags.columns
 @option("--prompt", metavar="FILE", help="Instructions, kept word for word.")
-@option("--agent", help="A command, module:function or URL. Default: the competitor's model.")
-@option("--scorer", help="exact (default), contains, number, json, f1, module:function or a command.")
-@option("--timeout", type=float, help="Seconds for one answer or score. Default: 120, or 600 for a model.")
-@option("--usd-per-rollout", type=float, help="The most that one call of your agent costs.")
-@option("--agent-version", help="A new one discards remembered scores.")
+@flags.agent
 @option("--dry-run", is_flag=True, help="Show the plan, its cost and the smallest gain it can confirm.")
 @flags.as_json
 def run(target: str | None, scenario: str | None, dry_run: bool, as_json: bool, **options: Any) -> None:
@@ -94,29 +86,3 @@ def stop(run_id: str, as_json: bool) -> None:
         else f"{run_id} is {found.status}."
     )
     show(as_json, {"run_id": run_id, "status": found.status, "stop_requested": live}, [line])
-
-
-@command()
-@flags.scenario
-@option("--data", metavar="FILE", help="Rows to score. Default: the learn cases.")
-@flags.bundle("served")
-@flags.limits
-@flags.price
-@flags.as_json
-def evaluate(scenario: str, data: str | None, as_json: bool, **options: Any) -> None:
-    """Score a bundle with the scenario's saved agent and scorer. Nothing is learned."""
-    from autoctx.api import evaluation
-
-    with progress() as listener:
-        found = evaluation.evaluate(scenario, on_event=listener, data=data, **options)
-    score = (
-        "none"
-        if found.score is None
-        else f"{found.score:.3f} (95% interval {found.low:.3f} to {found.high:.3f})"
-    )
-    lines = [f"Score of {found.bundle[:12]}: {score} on {found.cases} cases, {found.unscored} unscored."]
-    if found.skipped:
-        lines.append(f"Left out: {found.skipped} that are sealed, or whose answer the bundle holds.")
-    if data is None:
-        lines.append("Drafts are chosen on learn cases, so they can flatter. --data scores rows of your own.")
-    show(as_json, found, [*lines, *found.errors, f"Cost: {found.spend.describe()}."])

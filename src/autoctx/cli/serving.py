@@ -9,6 +9,7 @@ from click import command, option
 from autoctx.cli import flags
 from autoctx.cli.output import columns, harmless, progress, say_json, show
 from autoctx.cli.running import finish
+from autoctx.core.errors import InputError
 from autoctx.core.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -31,17 +32,37 @@ def _standing(found: "History") -> str:
 @command()
 @flags.scenario
 @option("--draft", is_flag=True, help="The best draft, which no trial has confirmed.")
-@option("--query", help="The input at hand. A bundle serves the same context for any.")
+@option("--at", metavar="DATE", help="What was served at that time, or at the end of that day in UTC.")
+@option("--query", default="", help="The agent's input, which picks what it is shown.")
+@flags.routing
+@option("--topic", help="A topic's overview instead.")
+@option("--entry", metavar="ID", help="One entry's full text instead.")
 @flags.as_json
-def context(scenario: str, draft: bool, query: str | None, as_json: bool) -> None:
+def context(
+    scenario: str,
+    draft: bool,
+    at: str | None,
+    query: str,
+    topic: str | None,
+    entry: str | None,
+    as_json: bool,
+    **routing: Any,
+) -> None:
     """Print the context that an agent is served."""
-    from autoctx.api import serving
-    from autoctx.core.context import Context
+    from autoctx.api import loading, serving
+    from autoctx.retrieval.query import Query
 
+    if draft and at:
+        raise InputError("Give --draft or --at, not both.")
     workspace, db, name = _open(scenario)
-    served = serving.bundle_of(workspace, db, name, "served")
-    found = Context(serving.bundle_of(workspace, db, name, "draft") if draft else served)
-    unconfirmed = found.bundle != served
+    served = serving.served_at(db, name, at) if at else serving.bundle_of(workspace, db, name, "served")
+    whole, asked = (
+        serving.bundle_of(workspace, db, name, "draft") if draft else served,
+        Query.read(query, **routing),
+    )
+    found, unconfirmed = loading.context_of(whole, asked, topic, entry), whole != served
+    if loading.lacks_query(whole, asked, topic, entry):
+        print(f"{loading.NO_QUERY} Without --query, this is a sample.", file=sys.stderr)
     if as_json:
         fields = {
             "context": str(found),
@@ -50,7 +71,7 @@ def context(scenario: str, draft: bool, query: str | None, as_json: bool) -> Non
             "strategy": found.strategy,
         }
         return say_json({"scenario": name, "digest": found.digest, "unconfirmed": unconfirmed} | fields)
-    if unconfirmed or not str(found):
+    if unconfirmed or not whole.components:
         print("This draft is unconfirmed." if unconfirmed else "Nothing is served yet.", file=sys.stderr)
     print(harmless(str(found)) if sys.stdout.isatty() else found, end="")
     return None

@@ -1,9 +1,11 @@
 """What is remembered beside the bundles: records of real work, and what was made of them."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal
 
 from autoctx.core.bundle import Component, Scope
+from autoctx.core.case import mark_of
 
 SUCCESS = 0.5
 Finding = Literal["helpful", "harmful", "worthless", "unclear", "unused"]
@@ -21,11 +23,22 @@ class Record:
     feedback: str = ""
     scope: Scope = "task"
     subtask: str = ""
-    reflected: bool = False
+    regression: bool = False
+    """Reflection found that this failure recurs."""
+    withdrawn: bool = False
 
     @property
     def failed(self) -> bool:
         return self.score < SUCCESS
+
+    @property
+    def right_answer(self) -> str | None:
+        """As far as this record tells."""
+        return self.expected or (None if self.failed else self.output)
+
+    @cached_property
+    def mark(self) -> str:
+        return mark_of(self.input)
 
 
 @dataclass(frozen=True)
@@ -43,6 +56,12 @@ class Note:
     missing: str = ""
     evidence: tuple[str, ...] = ()
     """Ids of records."""
+    withdrawn: Literal["", "itself", "its evidence"] = ""
+    """What a person took back."""
+
+    @property
+    def stands(self) -> bool:
+        return self.accepted and not self.withdrawn
 
 
 @dataclass(frozen=True)

@@ -23,6 +23,15 @@ class Workspace:
     def _path(self, name: str, default: Path) -> Path:
         return self.root / Path(self.settings.text(name, str(default))).expanduser()
 
+    @property
+    def global_database(self) -> Path:
+        """Holds the notes that reach all of this user's workspaces."""
+        data = self.settings.variable("XDG_DATA_HOME")
+        return (
+            self._path("GLOBAL_ROOT", Path(data.value if data else "~/.local/share", "autoctx"))
+            / "global.duckdb"
+        )
+
     def active_file(self, scenario: str) -> Path:
         return self.knowledge / scenario / "context_bundles" / "active.json"
 

@@ -54,12 +54,31 @@ def untried(db: Database, name: str) -> tuple[list[str], list[Delta]]:
     return [edit.digest for edit in edits], deltas
 
 
-def current_draft(db: Database, saved: scenarios.Saved, policy: Policy, *, recorded: bool = True) -> Bundle:
+def current_draft(db: Database, name: str, policy: Policy, *, recorded: bool = True) -> Bundle:
     """With `recorded`, it has the lessons from records too, although they have yet to win their rounds."""
-    name = saved.definition.name
     with db.transaction():
-        best, deltas = bundles.load(db, saved.draft), untried(db, name)[1]
+        saved, deltas = scenarios.find(db, name), untried(db, name)[1]
+        best = bundles.load(db, saved.draft) if saved else Bundle()
         deltas += [Delta(add=note.entry) for note in notes.waiting(db, name, "reflection") if recorded]
-        draft = best.apply([*indexing(best, deltas, policy), *deltas])
-        bundles.save(db, draft, saved.draft, "person")
+        left = best.without(*notes.withdrawn(db, name))
+        draft = left.apply([*indexing(left, deltas, policy), *deltas])
+        if saved:
+            bundles.save(db, draft, best.digest, "person")
     return draft
+
+
+def settle(db: Database, name: str, served: Bundle) -> None:
+    """What is served needs no round, and must not rejoin the draft once it has been retired."""
+    held = set(served.components)
+
+    def taken(edit: scenarios.Edit) -> bool:
+        added, retired = bundles.load(db, edit.edited).changes_from(bundles.load(db, edit.base))
+        return held.issuperset(added) and held.isdisjoint(retired)
+
+    with db.transaction():
+        waiting = notes.waiting(db, name, "person") + notes.waiting(db, name, "reflection")
+        outcome = f"served with the bundle {served.digest[:12]}"
+        notes.mark_offered(db, name, {note.entry.id: outcome for note in waiting if note.entry in held})
+        scenarios.mark_tried(
+            db, name, [e.digest for e in scenarios.edits(db, name) if not e.tried and taken(e)]
+        )

@@ -21,13 +21,20 @@ class Analysis:
     """The failures that a model is shown."""
     findings: list[str] = field(default_factory=list)
     """A model's, when one was asked."""
+    searches: list[str] = field(default_factory=list)
+    """Its turns in the REPL, newest first."""
 
     @property
     def subject(self) -> str:
         return " ".join(brief(f"{a.case.input} {a.outcome.feedback}", 500) for a in self.read)
 
     def markdown(self) -> str:
-        sections = (("Patterns", self.patterns), ("The analyst's findings", self.findings))
+        searched = [brief(turn, 600) for turn in reversed(self.searches)]
+        sections = (
+            ("Patterns", self.patterns),
+            ("Searches of the traces", searched),
+            ("The analyst's findings", self.findings),
+        )
         return "\n".join(
             f"## {title}\n\n" + "".join(f"- {line}\n" for line in lines) for title, lines in sections if lines
         )

@@ -18,6 +18,26 @@ class Findings(BaseModel):
     )
 
 
+class Exploration(Findings):
+    code: str = Field("", description="Python to run next, in a fenced block; empty when you give findings")
+
+
+class Reading(BaseModel):
+    answer: str = Field("", description="your answer, on one line")
+
+
+class Reflection(BaseModel):
+    worked: str = Field("", description="what worked, in one sentence")
+    failed: str = Field("", description="what failed, in one sentence")
+    missing: str = Field("", description="what the agent did not know, in one sentence")
+    instruction: str = Field("", description="one instruction for the agent, in one sentence")
+
+
+class Validation(BaseModel):
+    reason: str = Field("", description="what the evidence shows, in one sentence")
+    supported: bool = Field(False, description="true or false")
+
+
 class SimpleEdit(BaseModel):
     lessons: list[str] = Field([], description="one or two new general lessons, one sentence each")
 
@@ -55,6 +75,8 @@ def schema(form: type[BaseModel]) -> JsonSchema:
     """Within what both vendors' strict modes accept: all fields required, and no bounds or defaults."""
     types: dict[object, JsonSchema] = {
         list[str]: {"type": "array", "items": {"type": "string"}},
+        str: {"type": "string"},
+        bool: {"type": "boolean"},
         int | None: {"type": "integer"},
         float | None: {"type": "number"},
     }

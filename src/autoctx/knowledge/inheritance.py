@@ -11,7 +11,7 @@ from autoctx.knowledge import adoption
 from autoctx.knowledge.curation import DeadEnds
 from autoctx.knowledge.pool import Draft
 from autoctx.knowledge.search import Search
-from autoctx.store import bundles, generations, scenarios
+from autoctx.store import bundles, generations, notes, scenarios
 from autoctx.store.database import Database
 
 
@@ -41,6 +41,7 @@ def opening_search(
     new_baseline = before is not None and before.baseline != baseline.digest
     answers = {case.input: case.expected for case in learn if case.expected}
     vital = {case.input for case in learn if case.must_pass}
+    withdrawn = notes.withdrawn(db, name)
     drafts: dict[str, Draft] = {}
     for draft in search.drafts:
         old = bundles.load(db, draft.digest)
@@ -49,7 +50,7 @@ def opening_search(
             for example in old.of(*WORKED)
             if answers.get(example.text, example.answer) != example.answer
         ]
-        new = old.apply(relabelled)
+        new = old.apply(relabelled).without(*withdrawn)
         new = new.without(*outdated(new, gone), *(c for c in new.of("precedent") if c.text in vital))
         if new_baseline:  # the user's prompt or the possible answers have changed
             pinned = [component for component in baseline.components if component.pinned]

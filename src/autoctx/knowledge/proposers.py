@@ -159,9 +159,6 @@ def _mutate(material: Material, change: Callable[[dict[str, float]], dict[str, f
     return []
 
 
-FOR_CONTEXT: dict[str, Proposer] = {
-    "coverage": coverage,
-    "corrections": corrections,
-    "trim": trim}
+FOR_CONTEXT: dict[str, Proposer] = {"coverage": coverage, "corrections": corrections, "trim": trim}
 BY_QUERY: dict[str, Proposer] = {"precedents": precedents, "retune": retune}
 FOR_STRATEGY: dict[str, Proposer] = {"leap": leap, "nudge": nudge}

@@ -11,7 +11,9 @@ from autoctx.knowledge import adoption, playbook
 from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.playbook import inline
 from autoctx.reports import files
+from autoctx.reports.entry_pages import write_pages
 from autoctx.reports.history import History, history_of
+from autoctx.reports.record_pages import write_records
 from autoctx.store import bundles, generations, scenarios
 from autoctx.store.database import Database
 
@@ -24,13 +26,23 @@ def playbook_path(workspace: Workspace, name: str) -> Path:
 
 
 def write_knowledge(workspace: Workspace, db: Database, name: str) -> None:
+    """A scenario that has only records and notes has no playbook yet."""
+    policy = Policy.of(workspace.settings)
+    if scenarios.find(db, name):
+        _write_playbook(workspace, db, name, policy)
+    with db.transaction():
+        write_records(workspace, db, name)
+        write_pages(workspace, db, name, adoption.current_draft(db, name, policy))
+
+
+def _write_playbook(workspace: Workspace, db: Database, name: str, policy: Policy) -> None:
     """A person's edit and the new text are both committed before the file is replaced."""
     path = playbook_path(workspace, name)
     while True:
         found = adoption.adopt(db, name, path)
         with db.transaction():
             history, rows = history_of(db, name), generations.of_scenario(db, name)
-            draft = adoption.current_draft(db, scenarios.get(db, name), Policy.of(workspace.settings))
+            draft = adoption.current_draft(db, name, policy)
             edits = scenarios.edits(db, name)
             wanted = [
                 draft.digest,
@@ -117,6 +129,7 @@ def _playbook(
     lines += [
         "",
         "You may edit this file. Your change joins the draft, and is served once a trial confirms it.",
+        "The [index](index.md) leads to each entry's evidence.",
         "",
     ]
     lines += playbook.render(known[history.served], _evidence(history, rows, known))

@@ -52,13 +52,17 @@ def _lead(text: str, limit: int) -> str:
     return sentences[0] if sentences else head
 
 
+def pointer(entry: Component) -> str:
+    return f" [more in entry {entry.id}]"
+
+
 def shortened(entry: Component, limit: int) -> str:
     """An abstract is the start of the text, and an overview the start of each of its sections."""
     if tokens(entry.text) <= limit:
         return entry.text
-    pointer = f" [more in entry {entry.id}]"
-    room = limit - tokens(pointer)
+    more = pointer(entry)
+    room = limit - tokens(more)
     if limit <= ABSTRACT:
-        return _lead(" ".join(entry.text.split()), room) + pointer
+        return _lead(" ".join(entry.text.split()), room) + more
     sections = re.split(r"\n(?=#+ )", entry.text)[: room // 20]
-    return "\n".join(_lead(section.strip(), room // len(sections) - 1) for section in sections) + pointer
+    return "\n".join(_lead(section.strip(), room // len(sections) - 1) for section in sections) + more

@@ -86,4 +86,6 @@ class Viewer:
         return view(bundle, Query.read(case.input), {case.mark, *self._marks.get(case.unit, ())})
 
     def differ(self, one: Bundle, other: Bundle, case: Case) -> bool:
-        return self(one, case).exercised != self(other, case).exercised
+        """A count in the topic index is no difference, or rounds would go to cases that see only that."""
+        first, second = (self(bundle, case).exercised for bundle in (one, other))
+        return first.without(*first.of("index")) != second.without(*second.of("index"))

@@ -50,3 +50,11 @@ def mark_seen(db: Database, marks: Iterable[str]) -> None:
 
 def seen(db: Database) -> set[str]:
     return {mark for (mark,) in db.query("SELECT mark FROM seen")}
+
+
+def sealed_marks(db: Database) -> set[str]:
+    """Of every scenario."""
+    sql = (
+        "SELECT mark FROM cases WHERE case_set IN (SELECT sealed FROM scenarios) EXCEPT SELECT mark FROM seen"
+    )
+    return {mark for (mark,) in db.query(sql)}

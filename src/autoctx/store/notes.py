@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from autoctx.core.bundle import Component
 from autoctx.core.codec import decode, encode
 from autoctx.core.memory import Note
 from autoctx.core.run import now
@@ -11,10 +12,10 @@ from autoctx.store.database import Database
 def add(db: Database, scenario: str, given: Sequence[Note]) -> None:
     """A note that is given again gets another round."""
     with db.transaction():
-        ids = [note.entry.id for note in given if note.accepted]
-        db.query(
-            "DELETE FROM offers WHERE scenario = ? AND id IN (SELECT unnest(?::VARCHAR[]))", scenario, ids
-        )
+        sql = "DELETE FROM offers WHERE (scenario = ? OR ?) AND id IN (SELECT unnest(?::VARCHAR[]))"
+        for wide in (False, True):
+            ids = [n.entry.id for n in given if n.stands and (n.entry.scope != "task") == wide]
+            db.query(sql, scenario, wide, ids)
         rows = [{"id": n.entry.id, "scope": n.entry.scope, "note": encode(n)} for n in given]
         db.insert("notes", [{"scenario": scenario} | row for row in rows])
 
@@ -37,9 +38,13 @@ def waiting(db: Database, scenario: str, source: str) -> list[Note]:
     with db.transaction():
         tried = outcomes(db, scenario)
         found = reaching(db, scenario)
-    return [note for note in found if note.accepted and note.source == source and note.entry.id not in tried]
+    return [note for note in found if note.stands and note.source == source and note.entry.id not in tried]
 
 
 def mark_offered(db: Database, scenario: str, results: Mapping[str, str]) -> None:
     rows = [{"id": note, "outcome": outcome, "created_at": now()} for note, outcome in results.items()]
     db.insert("offers", [{"scenario": scenario} | row for row in rows])
+
+
+def withdrawn(db: Database, scenario: str) -> list[Component]:
+    return [note.entry for note in reaching(db, scenario) if note.withdrawn]

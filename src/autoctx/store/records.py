@@ -19,10 +19,28 @@ def add(db: Database, scenario: str, given: Sequence[Record]) -> list[Record]:
     return new
 
 
-def of_scenario(db: Database, scenario: str, day: str = "") -> list[Record]:
+def _select(db: Database, scenario: str, where: str, *parameters: object) -> list[Record]:
     """Oldest first."""
-    sql = f"SELECT {_COLUMNS} FROM records WHERE scenario = ? AND starts_with(finished_at, ?) "
-    return [Record(*row) for row in db.query(sql + "ORDER BY finished_at, rowid", scenario, day)]
+    sql = f"SELECT {_COLUMNS} FROM records WHERE scenario = ? AND {where} ORDER BY finished_at, rowid"
+    return [Record(*row) for row in db.query(sql, scenario, *parameters)]
+
+
+def standing(db: Database, scenario: str) -> list[Record]:
+    return _select(db, scenario, "NOT withdrawn")
+
+
+def of_day(db: Database, scenario: str, day: str) -> list[Record]:
+    return _select(db, scenario, "starts_with(finished_at, ?)", day)
+
+
+def with_ids(db: Database, scenario: str, ids: Sequence[str]) -> list[Record]:
+    return _select(db, scenario, "id IN (SELECT unnest(?::VARCHAR[]))", list(ids))
+
+
+def regressions(db: Database, scenario: str) -> list[Record]:
+    """The latest record of each input, newest first."""
+    found = _select(db, scenario, "regression AND NOT withdrawn")
+    return list({record.mark: record for record in found}.values())[::-1]
 
 
 def days(db: Database, scenario: str) -> list[str]:
@@ -30,12 +48,10 @@ def days(db: Database, scenario: str) -> list[str]:
     return [day for (day,) in db.query(sql, scenario)]
 
 
-def mark_reflected(db: Database, scenario: str, ids: Sequence[str]) -> None:
-    sql = "UPDATE records SET reflected = true WHERE scenario = ? AND id IN (SELECT unnest(?::VARCHAR[]))"
-    db.query(sql, scenario, list(ids))
+def set_regressions(db: Database, scenario: str, ids: Sequence[str]) -> None:
+    sql = "UPDATE records SET regression = id IN (SELECT unnest(?::VARCHAR[])) WHERE scenario = ?"
+    db.query(sql, list(ids), scenario)
 
 
-def scenario_names(db: Database) -> list[str]:
-    """Those with records or notes, which need not have been run."""
-    sql = "SELECT scenario FROM records UNION SELECT scenario FROM notes WHERE scenario <> '' ORDER BY 1"
-    return [name for (name,) in db.query(sql)]
+def withdraw(db: Database, scenario: str, record_id: str) -> None:
+    db.query("UPDATE records SET withdrawn = true WHERE scenario = ? AND id = ?", scenario, record_id)

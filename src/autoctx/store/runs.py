@@ -9,7 +9,7 @@ from autoctx.core.run import Event, Run, RunConfig, now
 from autoctx.store import locks
 from autoctx.store.database import Database
 
-Kind = Literal["improve", "evaluate"]
+Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect"]
 _RUN = ", ".join(field.name for field in fields(Run))
 
 
@@ -72,6 +72,10 @@ def get(db: Database, run_id: str) -> Run:
 
 def of_kind(db: Database, kind: Kind) -> list[Run]:
     return _select(db, "kind = ?", kind)
+
+
+def every(db: Database) -> list[Run]:
+    return _select(db, "true")
 
 
 def state(db: Database, run_id: str) -> State:

@@ -48,6 +48,11 @@ def find(db: Database, name: str) -> Saved | None:
 def get(db: Database, name: str) -> Saved:
     if saved := find(db, name):
         return saved
+    if name in remembered(db):
+        raise InputError(
+            f"{name!r} has records or notes, but no cases to try them on. Give it some with "
+            f"`autoctx run DATA.csv --name {name}`."
+        )
     raise InputError(
         f"There is no saved scenario {name!r} in this workspace. `autoctx scenario list` shows them."
     )
@@ -55,6 +60,12 @@ def get(db: Database, name: str) -> Saved:
 
 def names(db: Database) -> list[str]:
     return [name for (name,) in db.query("SELECT name FROM scenarios ORDER BY name")]
+
+
+def remembered(db: Database) -> list[str]:
+    """The saved ones, and those that have only records or notes."""
+    sql = "SELECT name FROM scenarios UNION SELECT scenario FROM records UNION SELECT scenario FROM notes"
+    return sorted(name for (name,) in db.query(sql) if name)
 
 
 def save(db: Database, definition: Definition, baseline: str) -> None:

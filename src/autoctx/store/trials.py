@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Literal
 
 from autoctx.core.run import now
 from autoctx.core.verdict import Pair, Verdict
@@ -54,7 +54,7 @@ def _select(db: Database, where: str, *parameters: object) -> list[Trial]:
         f"margin, replaces, saving FROM trials WHERE {where} ORDER BY id",
         *parameters,
     )
-    values = ([*trial, Verdict(*verdict) if verdict[0] else None, *terms] for trial, verdict, *terms in rows)
+    values: list[list[Any]] = [[*row, Verdict(*v) if v[0] else None, *terms] for row, v, *terms in rows]
     return [Trial(*row) for row in values]
 
 

@@ -16,9 +16,11 @@ CREATE TABLE records (
     feedback VARCHAR NOT NULL,
     scope VARCHAR NOT NULL,
     subtask VARCHAR NOT NULL,
-    reflected BOOLEAN NOT NULL
+    regression BOOLEAN NOT NULL,
+    withdrawn BOOLEAN NOT NULL
 );
--- Entries from a person or a reflection. `scenario` is where one was made; a wider scope reaches the others.
+-- Entries from a person or a reflection; the last row for an id stands. `scenario` is where one was made,
+-- and a wider scope reaches the others.
 CREATE TABLE notes (
     scenario VARCHAR NOT NULL,
     id VARCHAR NOT NULL,

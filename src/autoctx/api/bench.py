@@ -1,0 +1,129 @@
+"""A scenario set up for measuring: its agent, its scorer and cases that are safe to show."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from autoctx.api.configuration import configure, routes_for
+from autoctx.api.options import Limits, Options, checked
+from autoctx.api.ownership import side_run
+from autoctx.api.preparation import Prepared, prepare, with_functions
+from autoctx.api.serving import scenario_name
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import Case, mark_of
+from autoctx.core.codec import decode
+from autoctx.core.errors import InputError
+from autoctx.core.hashing import digest
+from autoctx.core.route import Role, Route
+from autoctx.core.spend import Spend
+from autoctx.core.workspace import Workspace
+from autoctx.knowledge.search import unseen_by
+from autoctx.providers.routing import parse_prices
+from autoctx.reports.events import EventLog, Listener
+from autoctx.retrieval.view import Viewer
+from autoctx.scenarios import registry
+from autoctx.scenarios.contact import Contact
+from autoctx.scenarios.data import columns, rows, scorers, table
+from autoctx.scenarios.data.options import Columns, DataOptions
+from autoctx.scenarios.data.scenario import DataScenario
+from autoctx.store import cases, runs, scenarios
+from autoctx.store.database import Database
+
+
+@dataclass(frozen=True)
+class Sitting:
+    contact: Contact
+    log: EventLog
+    cases: list[Case]
+    """In a fixed order that has nothing to do with their content."""
+    skipped: int
+
+    @property
+    def spend(self) -> Spend:
+        return Spend.of(self.contact.models.ledger.books.total)
+
+
+@dataclass(frozen=True)
+class Bench:
+    place: Workspace
+    db: Database
+    prepared: Prepared
+    options: Options
+
+    @property
+    def name(self) -> str:
+        return self.prepared.definition.name
+
+    @contextmanager
+    def sitting(
+        self, kind: runs.Kind, tested: Sequence[Bundle], data: str | Path | None, listener: Listener | None
+    ) -> Iterator[Sitting]:
+        """On the learn cases or the rows of `data`, less the examples of the `tested` bundles."""
+        prepared = self.prepared
+        offered = prepared.learn if data is None else self._rows(data)
+        hidden = {case.mark for case in prepared.sealed}
+        hidden |= {mark_of(example.text) for bundle in tested for example in bundle.of("example")}
+        usable = unseen_by(tested, offered)
+        played = sorted(
+            (c for c in offered if c.mark not in hidden and usable(c)), key=lambda c: digest(c.unit)
+        )
+        if not played:
+            raise InputError(
+                "Every one of those rows is sealed or is an example in the bundle. Give other rows with --data."
+            )
+        config = configure(self.place.settings, prepared, self.options)
+        with side_run(self.place, kind, config, prepared.scenario.epoch, listener) as (log, models):
+            if data is None:  # errors on these cases are shown
+                cases.mark_seen(log.db, (case.mark for case in played))
+            contact = Contact(prepared.scenario, models, Viewer(prepared.learn + played), len(played))
+            yield Sitting(contact, log, played, len(offered) - len(played))
+
+    def _rows(self, data: str | Path) -> list[Case]:
+        if not isinstance(self.prepared.scenario, DataScenario):
+            raise InputError(f"--data is for scenarios made from a data file, and {self.name} is not.")
+        options, read = self.prepared.scenario.options, table.read_table(self.place.root / data)
+        saved, header = options.columns, {column.casefold() for column in read.header}
+        group = saved.group if saved.group and saved.group.casefold() in header else None
+        wanted = Columns(saved.inputs, saved.expected, group)
+        if header == {"input", "expected"}:  # as in regressions.jsonl
+            wanted = Columns(("input",), "expected")
+        found = rows.to_cases(read, columns.resolve(read, wanted, needs_answers=False))
+        scorers.check_answers(options.scorer, found)
+        return found
+
+
+@contextmanager
+def bench(
+    place: Workspace, source: str | Path, given: Mapping[str, Any], *, saved: bool = True
+) -> Iterator[Bench]:
+    """With `saved`, only limits may be given, and an agent or scorer that was given as a function."""
+    values, functions = with_functions(given)
+    if saved:
+        checked(
+            Limits, {key: value for key, value in values.items() if getattr(functions, key, None) is None}
+        )
+    options, db = checked(Options, values), Database(place.database, create=False)
+    name = options.name or scenario_name(db, str(source))
+    if saved and name not in registry.plugin_names():
+        scenarios.get(db, name)
+    prepared = prepare(
+        place, db, name if saved else source, options, functions, _model(place, db, name, options)
+    )
+    with closing(prepared.scenario):
+        yield Bench(place, db, prepared, options)
+
+
+def _model(place: Workspace, db: Database, name: str, options: Options) -> dict[Role, Route]:
+    """Today's settings may give the saved model a new address or price, but do not replace it."""
+    if name in registry.plugin_names() or options.agent:
+        return {}
+    saved = scenarios.find(db, name)
+    route = decode(DataOptions, saved.definition.options).route if saved else None
+    if saved and route is None and options.agent is None:
+        return {}
+    today = routes_for(place.settings, options.price).get("competitor")
+    if route is None or (today and today.model == route.model):
+        return {"competitor": today} if today else {}
+    return {"competitor": replace(route, price=parse_prices(options.price).get(route.model, route.price))}

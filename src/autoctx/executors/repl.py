@@ -1,0 +1,82 @@
+"""A Python session for code that a model wrote, in pydantic-monty: no files, network or environment."""
+
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
+from datetime import datetime
+from typing import Any
+
+from pydantic_monty import Monty, MontyError, MontyRuntimeError, MontySession, MontySyntaxError
+
+SECONDS = 20.0
+MEMORY = 1 << 30
+KEPT_OUTPUT = 20_000
+"""Characters. Callers cut it further."""
+
+
+class Repl:
+    """Variables last from one snippet to the next. The clock and the seed are fixed, so a resume repeats."""
+
+    def __init__(
+        self, variables: Mapping[str, object], functions: Mapping[str, Callable[..., object]]
+    ) -> None:
+        self._variables, self._functions = dict(variables), functions
+        self._stack = ExitStack()
+        self._session: MontySession | None = None
+        self._escaped: BaseException | None = None
+
+    def run(self, code: str) -> tuple[bool, str]:
+        """Whether it worked, and what it printed with its last value or its error."""
+        printed = ""
+
+        def collect(stream: str, text: str) -> None:
+            nonlocal printed
+            printed += text[: KEPT_OUTPUT - len(printed)]
+
+        fresh = self._session is None
+        session = self._session = self._session or self._start()
+        functions = {name: self._guarded(function) for name, function in self._functions.items()}
+        try:
+            value = session.feed_run(
+                code,
+                inputs=self._variables if fresh else None,
+                external_lookup=functions,
+                print_callback=collect,
+            )
+            worked, last = True, "" if value is None else repr(value)[:KEPT_OUTPUT]
+        except MontyError as error:
+            worked, last = False, str(error)[:KEPT_OUTPUT]
+            ordinary = isinstance(error, MontyRuntimeError | MontySyntaxError) and not isinstance(
+                error.exception(), TimeoutError | MemoryError
+            )
+            if fresh or not ordinary:  # the variables may not be bound, or the heap not sound
+                self.close()
+                last += "" if fresh else " (your own variables are lost)"
+        if self._escaped:
+            raise self._escaped
+        return worked, printed + last
+
+    def _start(self) -> MontySession:
+        pool = self._stack.enter_context(Monty(request_timeout=6 * SECONDS))
+        checkout = pool.checkout(
+            limits={"max_feed_duration_secs": SECONDS, "max_memory": MEMORY},
+            os_policy={"datetime": datetime(2000, 1, 1), "sleep": "zero", "random_start": {"seed": 0}},
+        )
+        return self._stack.enter_context(checkout)
+
+    def _guarded(self, function: Callable[..., object]) -> Callable[..., object]:
+        """The snippet could catch a cap or a stop, so that is raised again after it."""
+
+        def call(*arguments: Any, **keywords: Any) -> object:
+            try:
+                return function(*arguments, **keywords)
+            except TypeError:  # the snippet's own mistake
+                raise
+            except BaseException as error:
+                self._escaped = error
+                raise
+
+        return call
+
+    def close(self) -> None:
+        self._session = None
+        self._stack.close()

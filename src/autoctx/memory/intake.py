@@ -1,0 +1,161 @@
+"""Reads finished tasks and a person's entries from rows of text. One bad row refuses them all."""
+
+import json
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from datetime import UTC, datetime
+from typing import Any, cast, get_args
+
+from pydantic import ValidationError
+
+from autoctx.core.bundle import Component, Scope
+from autoctx.core.errors import InputError
+from autoctx.core.hashing import digest
+from autoctx.core.memory import Record
+from autoctx.core.run import now
+from autoctx.core.text import brief
+from autoctx.core.times import moment, stamp
+from autoctx.knowledge.checking import checked_entry
+from autoctx.scenarios.data.table import Table
+
+Names = Mapping[str, tuple[str, ...]]
+"""Each field, and what else its column may be called."""
+
+RECORD: Names = {
+    "input": ("task", "text", "question", "query", "prompt"),
+    "output": ("response", "answer", "reply"),
+    "outcome": ("score", "success", "passed", "status"),
+    "time": ("timestamp", "finished_at", "date"),
+    "seconds": ("duration",),
+    "expected": ("label",),
+    "feedback": (),
+    "scope": (),
+    "subtask": (),
+}
+ENTRY: Names = {"text": ("lesson",), "files": ("file",), "events": ("event",)}
+ENTRY = {**ENTRY, **dict.fromkeys(("kind", "topic", "scope", "subtask", "until"), ())}
+OUTCOMES = {
+    **dict.fromkeys(("success", "succeeded", "pass", "passed", "ok", "true", "yes"), 1.0),
+    **dict.fromkeys(("failure", "failed", "fail", "error", "false", "no"), 0.0),
+    "partial": 0.5,
+}
+FIRST_TIMESTAMP = 10**9
+"""A smaller number is no time of this century, so it says how long the task took."""
+
+
+def _columns(table: Table, names: Names) -> dict[str, int]:
+    header = [name.casefold().replace(" ", "_") for name in table.header]
+    spelled = {
+        field: next((n for n in (field, *others) if n in header), None) for field, others in names.items()
+    }
+    return {field: header.index(name) for field, name in spelled.items() if name}
+
+
+def unread(table: Table, names: Names) -> list[str]:
+    return [name for i, name in enumerate(table.header) if i not in _columns(table, names).values()]
+
+
+def _rows(
+    table: Table, names: Names, needed: tuple[str, ...], defaults: Mapping[str, Any]
+) -> Iterator[tuple[str, dict[str, Any]]]:
+    columns = _columns(table, names)
+    if missing := [field for field in needed if field not in columns and defaults.get(field) is None]:
+        found = brief(", ".join(table.header), 200)
+        raise InputError(f"{table.name} has no column {missing[0]!r}. Its columns are: {found}.")
+    for number, cells in table.rows:
+        given = {field: cells[i] for field, i in columns.items() if cells[i].strip()}
+        place = f"Row {number} of {table.name}" if len(table.rows) > 1 else "This"
+        yield place, {name: value for name, value in defaults.items() if value} | given
+
+
+def read_records(table: Table, defaults: Mapping[str, str | None], salt: str = "") -> list[Record]:
+    """An id follows from its row, so the same file can be given again. `salt` makes the rows new."""
+    found, times, arrived = [], Counter[str](), now()
+    for place, row in _rows(table, RECORD, ("input", "output", "outcome"), defaults):
+        try:
+            record = _record(row)
+        except ValueError as error:
+            raise InputError(f"{place} cannot be recorded: {error}. Nothing was stored.") from error
+        content = digest(vars(record))
+        times[content] += 1
+        name = digest(content, times[content], "" if record.finished_at else salt)[:12]
+        found.append(replace(record, id=name, finished_at=record.finished_at or arrived))
+    return found
+
+
+def _record(row: Mapping[str, str]) -> Record:
+    if not row.get("input", "").strip():
+        raise ValueError("it has no input")
+    scope, subtask = row.get("scope", "task").strip().lower(), " ".join(row.get("subtask", "").split())
+    if scope not in get_args(Scope) or (subtask and scope != "task"):
+        raise ValueError(
+            f"its scope is {scope!r}; write global, project or task, and a subtask only with task"
+        )
+    finished_at, took = _time(row.get("time", "").strip())
+    if "seconds" in row and ((took := _number(row["seconds"])) is None or took < 0):
+        raise ValueError(f"its seconds are {brief(row['seconds'])!r}, and must be a number from 0")
+    return Record(
+        id="",
+        input=row["input"],
+        output=row.get("output", ""),
+        score=_score(row.get("outcome", "")),
+        finished_at=finished_at,
+        seconds=took,
+        expected=row.get("expected", "").strip() or None,
+        feedback=row.get("feedback", "").strip(),
+        scope=cast(Scope, scope),
+        subtask=subtask,
+    )
+
+
+def _number(text: str) -> float | None:
+    try:
+        return value if math.isfinite(value := float(text)) else None
+    except ValueError:
+        return None
+
+
+def _score(text: str) -> float:
+    score = OUTCOMES.get(text.strip().lower(), _number(text))
+    if score is None or not 0 <= score <= 1:
+        raise ValueError(f"its outcome is {brief(text)!r}; write success, failure or a number from 0 to 1")
+    return score
+
+
+def _time(text: str) -> tuple[str, float | None]:
+    """When it finished, or else how long it took."""
+    number = _number(text)
+    if not text or (number is not None and 0 <= number < FIRST_TIMESTAMP):
+        return "", number
+    try:
+        if number is None or number < 0:
+            return moment(text), None
+        return stamp(datetime.fromtimestamp(number / 1000 if number > 10**11 else number, UTC)), None
+    except (ValueError, OverflowError, OSError) as error:
+        raise ValueError(f"its time is {brief(text)!r}; {error}") from error
+
+
+def read_entries(table: Table, defaults: Mapping[str, Any]) -> list[Component]:
+    found = []
+    for place, row in _rows(table, ENTRY, ("text",), defaults):
+        try:
+            words = {name: row[name].strip().lower() for name in ("kind", "scope", "until") if name in row}
+            found.append(
+                checked_entry(row | words | {n: _list(row[n]) for n in ("files", "events") if n in row})
+            )
+        except ValueError as error:
+            cause = str(error)
+            if isinstance(error, ValidationError):
+                cause = f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg'].lower()}"
+            raise InputError(f"{place} cannot be an entry: {cause}. Nothing was stored.") from error
+    return list(dict.fromkeys(found))
+
+
+def _list(cell: object) -> object:
+    """A cell holds a JSON list, or names with commas between them."""
+    if not isinstance(cell, str):
+        return cell
+    return json.loads(cell) if re.match(r'\s*\[\s*["\]]', cell) else [n for n in cell.split(",") if n.strip()]
