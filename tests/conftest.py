@@ -61,3 +61,9 @@ def model(monkeypatch):
         monkeypatch.setenv("AUTOCONTEXT_AGENT_BASE_URL", f"{server.url}/v1")
         monkeypatch.setenv("AUTOCONTEXT_LOCAL_MODEL", "small")
         yield server
+
+
+@pytest.fixture
+def fixed_examples(monkeypatch):
+    """Precedents solve the toy task in one generation, and some tests need it to take several."""
+    monkeypatch.setenv("AUTOCONTEXT_LOAD_BY_QUERY", "false")

@@ -5,7 +5,7 @@ import time
 from support import database, learner, rows, sides
 
 import autoctx
-from autoctx.api import integrity, reading
+from autoctx.api import integrity, reading, recall, recording, serving
 from autoctx.core.workspace import Workspace
 
 ROWS = rows()
@@ -27,3 +27,19 @@ def stop_at(kind, run_id):
             time.sleep(0.2)
 
     return listen
+
+
+def add(*texts, scenario="data", **values):
+    return [recording.add(Workspace(), scenario, text, None, values).ids[0] for text in texts]
+
+
+def force(which="draft"):
+    return serving.force(Workspace(), database(), "data", which).served
+
+
+def draft(scenario="data"):
+    return serving.bundle_of(Workspace(), database(), scenario, "draft")
+
+
+def why(entry):
+    return recall.why(Workspace(), database(), "data", entry)

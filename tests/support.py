@@ -135,3 +135,14 @@ def open_ledger(run_id="r", concurrency=8, **caps):
     if not runs.exists(db, run_id):
         runs.create(db, run_id, "evaluate", config, "{}", "epoch")
     return Ledger(Books(db, run_id, config.caps, time.monotonic()), concurrency, config.max_retries)
+
+
+def advised(text, context):
+    """Follows the last line of its context that names the topic, and knows the odd topics by itself."""
+    topic = re.search(r"topic(\d+)x", text)
+    told = [line.split()[-1].strip(".") for line in str(context).splitlines() if topic[0] in line]
+    return told[-1] if told else LABELS[int(topic[1]) % len(LABELS)] if int(topic[1]) % 2 else "unknown"
+
+
+def lesson(topic, label=None):
+    return f"When the note mentions topic{topic}x, answer {label or LABELS[topic % len(LABELS)]}"

@@ -38,7 +38,7 @@ def attempt(*texts, functions=None, ledger=None, **options):
     workspace = Workspace()
     models = Models(ledger or open_ledger(concurrency=1), workspace.settings)
     with closing(DataScenario(DataOptions(**options), workspace, functions or Functions())) as scenario:
-        outcomes = scenario.play(BUNDLE, [Case(text, "yes") for text in texts or [TEXT]], models)
+        outcomes = [scenario.rollout(BUNDLE, Case(text, "yes"), models) for text in texts or [TEXT]]
     return outcomes if texts else outcomes[0]
 
 

@@ -25,7 +25,7 @@ FILES = [
 
 
 @pytest.fixture
-def finished(workspace):
+def finished(workspace, fixed_examples):
     return autoctx.improve(write_csv(rows()), agent=command_agent(), gens=2, run_id="r")
 
 
@@ -33,15 +33,17 @@ def test_a_run_says_what_it_learned_proved_and_cost_and_how_to_use_it(cli):
     done = cli("run", write_csv(rows()), "--agent", command_agent(), "-g", 2)
     for words in (
         "No model was consulted",
-        "Learned: add 20 examples",
+        "precedents; show each query 4 agreeing precedents",
         "Verdict: promoted",
         "Cost: ",
         "autoctx context data",
     ):
         assert words in done.stdout
-    assert "gen 2: score" in done.stderr
+    assert "gen 1: score" in done.stderr
     assert "rollouts" in done.stderr and "left" in done.stderr
-    assert cli("context", "data").stdout == str(autoctx.load_context("data"))
+    text, shown = [call for call in map(json.loads, agent_calls()) if call[1]][-1]  # from the trial
+    assert cli("context", "data", "--query", text).stdout == str(autoctx.load_context("data", text)) == shown
+    assert "this is a sample" in cli("context", "data").stderr
 
 
 def test_json_has_the_promised_keys(cli, finished):
@@ -89,7 +91,7 @@ def test_json_has_the_promised_keys(cli, finished):
     assert cli.json("show", "r", "--best")["generation"]["gate_decision"] == "advance"
     assert {"score", "low", "high", "cases", "unscored"} < set(cli.json("evaluate", "data"))
     assert cli.json("report", "r")["report"] == Path("runs/r/report.md").read_text()
-    assert len(cli.json("replay", "r")["attempts"]) == 20
+    assert len(cli.json("replay", "r")["attempts"]) == state["generation"]["cases"] >= 20
     assert [entry["name"] for entry in cli.json("scenario", "list")] == ["data", "grid_ctf"]
     assert cli.json("scenario", "show", "data")["details"]["expected"] == "label"
 

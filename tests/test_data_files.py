@@ -43,6 +43,11 @@ def test_every_cell_arrives_as_text(here, name, content):
     assert read(name, content) == CASES
 
 
+def test_a_row_that_looks_like_a_header_drops_no_row_above_it(here):
+    found = read("a.csv", "word,kind\nred,colour\nquestion,answer\n", inputs=("word",))
+    assert found == [Case("red", "colour"), Case("question", "answer")]
+
+
 def test_parquet(here):
     polars.DataFrame({"question": [7, 8], "answer": [{"a": [1]}, {"a": [2]}]}).write_parquet("a.parquet")
     assert read("a.parquet") == [Case("7", '{"a": [1]}'), Case("8", '{"a": [2]}')]

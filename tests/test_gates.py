@@ -1,4 +1,6 @@
 import random
+from collections import Counter
+from itertools import combinations
 
 import promotion_gate as simulation
 import pytest
@@ -6,7 +8,7 @@ import pytest
 from autoctx.core.bundle import Bundle, Component, strategy_component
 from autoctx.core.case import Case, Outcome
 from autoctx.core.verdict import Pair
-from autoctx.gates import budget, draft, power, promotion
+from autoctx.gates import budget, draft, intervals, power, promotion
 from autoctx.gates.credit import credit
 from autoctx.gates.design import design
 from autoctx.gates.split import split
@@ -135,3 +137,37 @@ def test_credit_labels():
     assert credit(Bundle(), Bundle((one,))) == {one.id: "causal"}
     assert credit(Bundle(), Bundle((one, two))) == {one.id: "paired", two.id: "paired"}
     assert credit(Bundle((old,)), Bundle((new, one))) == {new.id: "paired", one.id: "correlated"}
+
+
+def test_a_round_ends_early_for_a_child_that_is_behind_and_goes_on_for_a_narrow_lead():
+    assert not draft.in_doubt([-1, -1] + [0] * 8, 20)
+    assert draft.in_doubt([0] * 10, 20)
+    assert draft.in_doubt([1] + [0] * 19, 20)
+    assert not draft.in_doubt([1] * 5 + [0] * 15, 20)
+
+
+def test_an_unchecked_regression_case_stops_only_a_gain_that_could_be_luck():
+    assert draft.judge(0.0, [1, 0, 0], 0, -1, "gain") == (
+        False,
+        "it breaks more regression cases than it mends",
+    )
+    assert draft.judge(0.0, [1] * 5, 0, -1, "gain")[0]
+
+
+def test_no_worse_is_proven_by_enough_ties_and_rarely_for_a_loss_of_the_margin():
+    assert promotion.decide(pairs(*[0] * 140), 300, 0.025, 1.0, margin=0.05) == "promoted"
+    assert promotion.decide(pairs(*[0] * 60), 300, 0.025, 1.0, margin=0.05) == "inconclusive"
+    rng = random.Random(0)
+    lossy = (pairs(*rng.choices([1, -1, 0], [2, 7, 91], k=300)) for _ in range(600))
+    assert sum(promotion.decide(p, 300, 0.025, 1.0, margin=0.05) == "promoted" for p in lossy) <= 0.025 * 600
+
+
+def test_intervals_for_five_equal_prompts_rarely_show_any_difference():
+    rng, false = random.Random(0), Counter()
+    for _ in range(400):
+        scores = [[rng.random() < 0.5 for _ in range(60)] for _ in range(5)]
+        gaps = [[a - b for a, b in zip(*two, strict=True)] for two in combinations(scores, 2)]
+        for allowed_for in (1, 10):
+            found = (intervals.paired(gap, allowed_for) for gap in gaps)
+            false[allowed_for] += any(not one.low <= 0 <= one.high for one in found)
+    assert false[10] <= 0.065 * 400 < 0.2 * 400 < false[1]

@@ -13,6 +13,7 @@ from autoctx.core.route import Route
 from autoctx.core.text import tokens
 from autoctx.knowledge import forms, playbook, pool, prompting, proposers
 from autoctx.knowledge.curation import DeadEnds, Rules
+from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.parsing import parse
 from autoctx.knowledge.pipeline import Pipeline, Record
 from autoctx.knowledge.pool import Draft
@@ -95,10 +96,14 @@ def test_300_rounds_of_reworded_lessons_hold_both_caps():
 @pytest.mark.parametrize(
     ("role", "form", "names"),
     [
-        ("analyst", forms.Findings, "task playbook patterns failures"),
+        ("analyst", forms.Findings, "task playbook patterns failures searches"),
         ("coach", forms.Edit, "task playbook dead_ends findings failures"),
         ("competitor", forms.Findings, "task parameters playbook history findings"),
         ("translator", forms.Edit, "reply"),
+        ("explorer", forms.Exploration, "task patterns budget turns"),
+        ("reader", forms.Reading, "question text"),
+        ("reflection", forms.Reflection, "failures successes"),
+        ("validator", forms.Validation, "lesson evidence"),
         ("curator", forms.Review, "old new"),
         ("architect", forms.PipelineChange, "proposers pipeline history"),
     ],
@@ -224,7 +229,9 @@ def test_examples_are_swapped_at_the_cap_and_stay_balanced():
     learn = [Case(f"a question, number {i}", "abcd"[i % 4]) for i in range(400)]
     bundle = Bundle()
     for seed in range(30):
-        deltas = proposers.coverage(proposers.Material(bundle, [], learn, None, 300), random.Random(seed))
+        deltas = proposers.coverage(
+            proposers.Material(bundle, [], learn, None, Policy(300)), random.Random(seed)
+        )
         assert deltas
         bundle = bundle.apply(curate(*deltas, parent=bundle, cap=300).deltas)
     answers = [example.answer for example in bundle.of("example")]

@@ -1,7 +1,9 @@
 import sqlite3
 import threading
 import time
+from importlib.resources import files
 
+import duckdb
 import pytest
 from support import database, open_ledger
 
@@ -9,7 +11,7 @@ from autoctx.core.errors import AutoctxError, CallError, Halt
 from autoctx.core.spend import Charge
 from autoctx.core.workspace import Workspace
 from autoctx.ledger.ledger import Call
-from autoctx.store import claims
+from autoctx.store import claims, records, trials
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -130,3 +132,18 @@ def test_a_failed_commit_does_not_leave_others_waiting_at_the_cap(monkeypatch):
     monkeypatch.setattr(claims, "append", full_disk)
     with pytest.raises(OSError, match="No space"):
         ledger.gather(lambda key: ledger.call(call(key, free)), "ab")
+
+
+def test_a_database_of_the_first_format_keeps_its_trials(here):
+    (here / "runs").mkdir()
+    with duckdb.connect() as old:
+        old.execute("ATTACH 'runs/autoctx.duckdb' AS store (STORAGE_VERSION 'v1.4.0'); USE store")
+        old.execute((files("autoctx.store.migrations") / "0001_initial.sql").read_text())
+        old.execute("CREATE TABLE migrations AS SELECT 1 AS version, '' AS applied_at")
+        old.execute(
+            "INSERT INTO trials VALUES (1, 'r', 's', 'e', 'a', 'b', 'c', 20, 1, 0.025, 'closed', '', '', "
+            "'promoted', 0.5, 0.1, 0.9, 20, 'why')"
+        )
+    (trial,) = trials.every(database())
+    assert (trial.promoted, trial.served, trial.margin, trial.saving) == (True, "a", 0, "")
+    assert records.standing(database(), "s") == []

@@ -52,13 +52,16 @@ def test_a_models_lesson_is_proven_and_served_with_its_evidence(model, monkeypat
 
 def test_production_gets_exactly_the_request_that_the_trial_sent(model):
     assert autoctx.improve(ROWS, gens=2).promoted
-    context, last = autoctx.load_context("data"), model.seen[-1].body
+    last = model.seen[-1].body
+    context = autoctx.load_context("data", last["messages"][-1]["content"])
+    assert len(context.bundle.of("precedent")) == 4
     assert last["messages"][:-1] == context.messages
     assert last["response_format"]["json_schema"]["schema"] == context.schema
     assert (context.schema["properties"]["answer"]["enum"], last["temperature"]) == (sorted(LABELS), 0)
     assert "Read the user's text and give its label" in str(context)
 
 
+@pytest.mark.usefixtures("fixed_examples")
 def test_the_gates_find_out_harmful_rules_and_nobody_proposes_them_again(model):
     def hurt_by_rules(seen):
         *turns, asked = seen.body["messages"]
@@ -74,7 +77,7 @@ def test_the_gates_find_out_harmful_rules_and_nobody_proposes_them_again(model):
         "## Dead ends\n\n- lesson: Always think of rainbows."
         in Path("knowledge/data/playbook.md").read_text()
     )
-    assert "rainbows" not in str(autoctx.load_context("data"))
+    assert "rainbows" not in str(autoctx.load_context("data", "think of rainbows"))
 
     database().query("UPDATE scenarios SET search = NULL")  # so that the model gets the first turn again
     (second,) = played(autoctx.improve(ROWS, gens=1))
@@ -97,7 +100,7 @@ def test_a_bad_reply_gives_no_candidate_is_charged_and_the_run_goes_on(model, re
     Path(".env").write_text("AUTOCONTEXT_MAX_RETRIES=1")
     events = []
     result = autoctx.improve(ROWS, agent=learner, gens=1, on_event=events.append)
-    assert (result.promoted, played(result)[0].proposer) == (True, "coverage")
+    assert (result.promoted, played(result)[0].proposer) == (True, "precedents")
     assert result.spend.calls - result.spend.rollouts == len(model.seen) >= 2
     assert any(event.event == "warning" and "model" in event.message for event in events)
 
@@ -175,6 +178,7 @@ def test_a_wrong_key_ends_the_run_at_once_and_a_right_one_resumes_it(model, monk
     assert not any(b"-key-123" in path.read_bytes() for path in Path().rglob("*") if path.is_file())
 
 
+@pytest.mark.usefixtures("fixed_examples")
 def test_a_model_of_unknown_price_needs_one_under_a_dollar_cap(model, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_PROVIDER_HOSTING", "remote")
     with pytest.raises(autoctx.InputError, match="--price small=IN/OUT"):

@@ -268,3 +268,10 @@ def test_the_environment_wins_over_dot_env(here, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_MAX_RETRIES", "7")
     loaded = Settings.load(here)
     assert (loaded.number("SEED_BASE", 0, 0), loaded.number("MAX_RETRIES", 0, 0)) == (1, 7)
+
+
+def test_anthropic_is_told_to_cache_the_turns_that_other_requests_share(server):
+    turns = [*HELLO.messages, {"role": "assistant", "content": "Ho"}, {"role": "user", "content": "Again"}]
+    connect(server, "anthropic").ask(Request(turns, stable_turns=3))
+    marked = ["cache_control" in str(turn) for turn in server.seen[0].body["messages"]]
+    assert marked == [False, True, False]

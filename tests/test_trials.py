@@ -21,7 +21,7 @@ def test_small_data_gives_an_unconfirmed_draft_and_the_rows_that_would_do():
     assert (result.promoted, result.unconfirmed, result.verdict) == (False, True, None)
     assert "rows would do" in warnings
     assert "rows in all would do" in result.note
-    assert serving.bundle_of(Workspace(), database(), "data", "draft").of("example")
+    assert serving.bundle_of(Workspace(), database(), "data", "draft").of("precedent")
     assert trials.every(database()) == []
 
 
@@ -81,6 +81,7 @@ def test_a_scorer_that_fails_on_the_incumbents_misses_cannot_make_a_promotion():
     assert result.verdict.effect <= 0
 
 
+@pytest.mark.usefixtures("fixed_examples")
 def test_the_swap_needs_the_tested_parent_to_be_still_served():
     improve(gens=1)
 
@@ -94,6 +95,7 @@ def test_the_swap_needs_the_tested_parent_to_be_still_served():
 
 
 @pytest.mark.parametrize("cap", [{"max_rollouts": 150}, {"max_calls": 150}, {"max_usd": 1.5}])
+@pytest.mark.usefixtures("fixed_examples")
 def test_caps_hold_and_leave_room_for_the_trial(cap):
     calls = []
 

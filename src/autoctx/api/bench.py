@@ -71,7 +71,7 @@ class Bench:
         )
         if not played:
             raise InputError(
-                "Every one of those rows is sealed or is an example in the bundle. Give other rows with --data."
+                "Each of those rows is sealed or is an example in the bundle. Give others with --data."
             )
         config = configure(self.place.settings, prepared, self.options)
         with side_run(self.place, kind, config, prepared.scenario.epoch, listener) as (log, models):

@@ -14,6 +14,7 @@ from autoctx.store import scenarios
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
+@pytest.mark.usefixtures("fixed_examples")
 def test_a_later_run_starts_from_the_last_and_pays_nothing_twice():
     calls = []
 
@@ -34,7 +35,7 @@ def test_pinned_text_survives_byte_for_byte():
     prompt = "Rule 1:  never {{ guess }}.\n\n\t<!-- keep --> ü \n"
     Path("prompt.md").write_text(prompt, encoding="utf-8")
     assert improve(prompt="prompt.md", gens=2)[0].promoted
-    context = autoctx.load_context("data")
+    context = autoctx.load_context("data", "topic1x")
     assert str(context).startswith(prompt)
     assert context.messages[0] == {"role": "system", "content": prompt}
 
@@ -46,7 +47,7 @@ def test_what_names_a_vanished_answer_is_flagged_and_leaves_the_draft():
     assert "no longer has the answer amber" in warnings
     answers = {
         example.answer
-        for example in serving.bundle_of(Workspace(), database(), "data", "draft").of("example")
+        for example in serving.bundle_of(Workspace(), database(), "data", "draft").of("precedent")
     }
     assert answers == {"red", "green", "blue", "yellow"}
 
@@ -59,6 +60,7 @@ def test_a_name_reused_for_unrelated_data_is_refused_and_changes_nothing():
     assert scenarios.get(database(), "data") == before
 
 
+@pytest.mark.usefixtures("fixed_examples")
 def test_resuming_an_old_run_does_not_put_newer_drafts_back():
     stop = stop_at("generation_completed", "old")
     autoctx.improve(ROWS, agent=learner, agent_version="1", gens=2, run_id="old", on_event=stop)

@@ -1,0 +1,120 @@
+"""The analyst's REPL. A scripted model drives it, and knows the cause only from what its code prints."""
+
+import json
+import random
+import re
+from contextlib import closing
+from pathlib import Path
+
+import pytest
+from harness import ROWS
+from loopback import Say
+
+import autoctx
+from autoctx.core.errors import Halt
+from autoctx.core.text import tokens
+from autoctx.executors import repl
+from autoctx.knowledge.prompting import CAPS
+from autoctx.tasks import explorer
+
+pytestmark = pytest.mark.usefixtures("workspace")
+ANSWERS = {row["text"]: row["label"] for row in ROWS}
+CAUSE = "warning: the colour table was read from a stale replica"
+CONTRAST = """
+lines = lambda a: set(a["trace"].splitlines())
+shared = None
+for a in attempts:
+    if not a["passed"]:
+        shared = lines(a) if shared is None else shared & lines(a)
+for a in attempts:
+    if a["passed"]:
+        shared = shared - lines(a)
+print("suspects:", len(shared), "bytes:", sum(len(a["trace"]) for a in attempts))
+"""
+
+
+def tracing_agent(lines):
+    def agent(text, context):
+        if "replica" in str(context):
+            return ANSWERS[text]
+        rng = random.Random(text)
+        trace = [
+            f"step {rng.randrange(9999)} " + "ok " * 300 for _ in range(lines if len(traced) < 60 else 1)
+        ]
+        fails = int(text.split()[1]) % 2
+        trace.insert(len(trace) // 3, CAUSE if fails else "table read")
+        traced.append(text)
+        return {"output": "no" if fails else ANSWERS[text], "trace": "\n".join(trace)}
+
+    traced = []
+    return agent
+
+
+def test_a_planted_cause_is_found_in_50_mb_of_traces_with_no_request_over_the_cap(model, monkeypatch):
+    monkeypatch.setenv("AUTOCONTEXT_MATCHES_PER_GENERATION", "60")
+
+    def analyst(seen):
+        if "analyst's reader" in seen.text:
+            return Say(json.dumps({"answer": "READ " + re.search(r"<text>\n(.*)", seen.text)[1]}))
+        if found := re.search(r"READ (.*)'", seen.text):
+            return Say(json.dumps({"findings": [found[1]], "code": ""}))
+        steps = [
+            "print(attempts)",
+            CONTRAST,
+            "ask('What went wrong?', list(shared)[0] + '\\n' + attempts[0]['trace'])",
+        ]
+        return Say(json.dumps({"findings": [], "code": steps[seen.text.count("\nOutput:")]}))
+
+    def coach(seen):
+        return Say(json.dumps({"lessons": ["Heed this " + re.search(r"<findings>\n- (.*)", seen.text)[1]]}))
+
+    model.roles = {"analyst": analyst, "coach": coach}
+    result = autoctx.improve(ROWS, agent=tracing_agent(950), gens=1)
+    assert result.promoted and CAUSE in str(autoctx.load_context("data"))
+    searched = Path(f"runs/{result.run_id}/generations/1/analysis.md").read_text()
+    assert int(re.search(r"suspects: 1 bytes: (\d+)", searched)[1]) > 50_000_000
+    assert max(tokens(seen.body["messages"][0]["content"]) for seen in model.seen) <= CAPS["fast"]
+    assert result.spend.calls - result.spend.rollouts == len(model.seen) == 6
+
+
+@pytest.mark.parametrize(
+    ("reply", "turns", "asked"),
+    [
+        (
+            "## code\n```python\nfor i in range(3):\n    ask('q', str(i))\n```",
+            explorer.TURNS,
+            explorer.SUB_CALLS,
+        ),
+        ('{"findings": [], "code": "not python at all"}', explorer.BLUNDERS, 0),
+    ],
+)
+def test_turns_and_sub_calls_are_bounded_and_the_analyst_still_reports(model, reply, turns, asked):
+    model.roles["analyst"] = lambda seen: Say(
+        reply if "Turns left" in seen.text else '{"findings": ["Odd."]}'
+    )
+    autoctx.improve(ROWS, agent=tracing_agent(5), gens=1)
+    texts = [seen.text for seen in model.of("analyst")]
+    assert (sum("Turns left" in t for t in texts), sum("analyst's reader" in t for t in texts)) == (
+        turns,
+        asked,
+    )
+    assert "<searches>" in texts[-1] and "Odd." in model.of("coach")[0].text
+
+
+def test_the_sandbox_has_no_files_or_environment_and_outlives_an_endless_loop(monkeypatch):
+    monkeypatch.setattr(repl, "SECONDS", 0.5)
+    monkeypatch.setenv("PLANTED", "hush")
+    Path("note.txt").write_text("hush")
+    with closing(repl.Repl({"x": 2}, {})) as session:
+        for code in ("open('note.txt').read()", "import os; os.environ['PLANTED']", "while True: pass"):
+            worked, output = session.run(code)
+            assert not worked and "hush" not in output
+        assert session.run("x + 1") == (True, "3")
+
+
+def test_a_snippet_cannot_swallow_a_cap():
+    def capped():
+        raise Halt("max_usd")
+
+    with closing(repl.Repl({}, {"ask": capped})) as session, pytest.raises(Halt):
+        session.run("try:\n    ask()\nexcept Exception:\n    pass")
