@@ -67,6 +67,8 @@ def judge(
     """
     gain = sum(differences) / max(len(differences), 1)
     kept, reason = decide(needed, gain, must_pass_change, favoured=burden == "no harm")
+    if not (kept or differences or must_pass_change):
+        return False, "no learn case is shown anything new"
     if kept and regression_change < 0 and not convincing(differences):
         return False, "it breaks more regression cases than it mends"
     if kept and burden == "convince" and not convincing(differences):

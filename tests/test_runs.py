@@ -105,7 +105,8 @@ def test_groups_leave_cases_for_every_round():
     result, _ = improve(
         data, lambda text, context: random.Random(text + str(context)).choice(LABELS), group="who", gens=6
     )
-    assert min(g.cases for g in generations.of_run(database(), result.run_id) if g.child) >= 10
+    rounds = [g for g in generations.of_run(database(), result.run_id) if g.change.startswith("add")]
+    assert len(rounds) >= 3 and min(g.cases for g in rounds) >= 10
 
 
 def test_unscored_failures_are_not_reported_as_passes():
