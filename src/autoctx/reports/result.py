@@ -47,6 +47,8 @@ class RunResult:
     learned: str
     model_consulted: bool
     note: str | None
+    loads_by_query: bool = False
+    """The served bundle needs each input as its query."""
 
     def summary(self) -> list[str]:
         why = f", because {STOP_REASONS[self.stop_reason]}" if self.stop_reason else ""
@@ -69,8 +71,10 @@ class RunResult:
         name, run = shlex.quote(self.scenario), shlex.quote(self.run_id)
         steps = []
         if self.promoted:
+            flag, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
             steps.append(
-                f"Use it: autoctx context {name}, or in Python autoctx.load_context({self.scenario!r})."
+                f"Use it: autoctx context {name}{flag}, "
+                f"or in Python autoctx.load_context({self.scenario!r}{keyword})."
             )
         elif self.unconfirmed:
             steps.append(
@@ -110,4 +114,5 @@ def result_of(db: Database, run_id: str) -> RunResult:
             learned="nothing new" if before == after else change,
             model_consulted=run.agent_provider != "deterministic",
             note=run.note,
+            loads_by_query=bundles.load(db, served).loading is not None,
         )
