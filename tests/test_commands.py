@@ -36,7 +36,7 @@ def test_a_run_says_what_it_learned_proved_and_cost_and_how_to_use_it(cli):
         "precedents; show each query 4 agreeing precedents",
         "Verdict: promoted",
         "Cost: ",
-        "autoctx context data",
+        "autoctx context data --query INPUT",
     ):
         assert words in done.stdout
     assert "gen 1: score" in done.stderr
