@@ -59,6 +59,7 @@ def test_a_file_can_be_given_again_and_a_repeated_task_still_counts():
         ({"input": " "}, "no input"),
         ({"time": "03/01/2026"}, "write it as 2026-03-31"),
         ({"time": 1e30}, "its time"),
+        ({"time": 46340.4, "seconds": 3}, "spreadsheet's date"),
         ({"seconds": -1}, "number from 0"),
         ({"scope": "galaxy"}, "global, project or task"),
     ],
@@ -67,6 +68,11 @@ def test_one_bad_row_is_named_and_nothing_is_stored(change, cause):
     with pytest.raises(autoctx.InputError, match=f"Row 2 .*{cause}"):
         autoctx.record_all("s", [ROW, ROW | change])
     assert list(Path().iterdir()) == []
+
+
+def test_a_spreadsheet_date_is_not_taken_for_a_duration():
+    with pytest.raises(autoctx.InputError, match="spreadsheet's date"):
+        autoctx.record_all("s", [{"input": "a", "output": "b", "outcome": 1, "date": 46340}])
 
 
 @pytest.mark.parametrize(

@@ -74,9 +74,10 @@ def _rows(
 def read_records(table: Table, defaults: Mapping[str, str | None], salt: str = "") -> list[Record]:
     """An id follows from its row, so the same file can be given again. `salt` makes the rows new."""
     found, times, arrived = [], Counter[str](), now()
+    dated = "time" not in (name.casefold() for name in table.header)  # `date` never holds a duration
     for place, row in _rows(table, RECORD, ("input", "output", "outcome"), defaults):
         try:
-            record = _record(row)
+            record = _record(row, dated)
         except ValueError as error:
             raise InputError(f"{place} cannot be recorded: {error}. Nothing was stored.") from error
         content = digest(vars(record))
@@ -86,7 +87,7 @@ def read_records(table: Table, defaults: Mapping[str, str | None], salt: str = "
     return found
 
 
-def _record(row: Mapping[str, str]) -> Record:
+def _record(row: Mapping[str, str], dated: bool) -> Record:
     if not row.get("input", "").strip():
         raise ValueError("it has no input")
     scope, subtask = row.get("scope", "task").strip().lower(), " ".join(row.get("subtask", "").split())
@@ -95,6 +96,8 @@ def _record(row: Mapping[str, str]) -> Record:
             f"its scope is {scope!r}; write global, project or task, and a subtask only with task"
         )
     finished_at, took = _time(row.get("time", "").strip())
+    if took is not None and (dated or "seconds" in row):
+        raise ValueError(f"its time is {row['time']!r}, perhaps a spreadsheet's date; write it as 2026-03-31")
     if "seconds" in row and ((took := _number(row["seconds"])) is None or took < 0):
         raise ValueError(f"its seconds are {brief(row['seconds'])!r}, and must be a number from 0")
     return Record(
