@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -8,27 +9,33 @@ from loopback import Loopback
 from support import Cli
 
 
-@pytest.fixture(scope="session", autouse=True)
-def clean_environment(tmp_path_factory):
-    """No test may reach a developer's own keys, services or Prefect profile."""
-    with pytest.MonkeyPatch.context() as patch:
-        for name in list(os.environ):
-            if name.startswith(("AUTOCONTEXT_", "PREFECT_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_")):
-                patch.delenv(name)
-        patch.setenv("PREFECT_HOME", str(tmp_path_factory.mktemp("prefect-home")))
-        patch.setenv("XDG_DATA_HOME", str(tmp_path_factory.mktemp("data-home")))
-        patch.setenv("no_proxy", "127.0.0.1,localhost")
-        yield patch
+def pytest_configure(config):
+    """No test may reach a developer's own keys, services or Prefect profile.
+
+    A fixture would be too late: Prefect reads its settings when a test module imports it.
+    """
+    patch, home = pytest.MonkeyPatch(), tempfile.TemporaryDirectory()
+    config.add_cleanup(home.cleanup)
+    config.add_cleanup(patch.undo)
+    for name in list(os.environ):
+        if name.startswith(("AUTOCONTEXT_", "PREFECT_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_")):
+            patch.delenv(name)
+    patch.setenv("PREFECT_HOME", f"{home.name}/prefect")
+    patch.setenv("XDG_DATA_HOME", f"{home.name}/data")
+    patch.setenv("no_proxy", "127.0.0.1,localhost")
 
 
 @pytest.fixture(scope="session")
-def prefect_server(clean_environment, tmp_path_factory):
+def prefect_server(tmp_path_factory):
     """One server for all tests, since each start takes seconds."""
     from autoctx.flows.server import embedded
 
-    with embedded(tmp_path_factory.mktemp("prefect"), dict(os.environ)) as server:
-        clean_environment.setenv("PREFECT_API_URL", server.api_url)
-        clean_environment.setenv("PREFECT_API_AUTH_STRING", server.auth)
+    with (
+        embedded(tmp_path_factory.mktemp("prefect"), dict(os.environ)) as server,
+        pytest.MonkeyPatch.context() as patch,
+    ):
+        patch.setenv("PREFECT_API_URL", server.api_url)
+        patch.setenv("PREFECT_API_AUTH_STRING", server.auth)
         yield server
 
 

@@ -175,12 +175,12 @@ def test_load_context_needs_only_the_file_and_refuses_a_changed_one(finished, tm
         autoctx.load_context(copy)
 
 
-def test_each_role_round_and_gate_is_a_named_prefect_task(finished):
-    from prefect.client.orchestration import get_client
+def test_each_role_round_and_gate_is_a_named_prefect_task(finished, prefect_server):
+    from prefect.client.orchestration import SyncPrefectClient
     from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 
     def names():
-        with get_client(sync_client=True) as client:
+        with SyncPrefectClient(prefect_server.api_url, auth_string=prefect_server.auth) as client:
             flows = client.read_flow_runs(
                 flow_filter=FlowFilter(name={"any_": ["improve"]}), sort="START_TIME_DESC"
             )
