@@ -1,0 +1,80 @@
+"""The loop's own CPU time per generation, early and late in a long run, with a running Prefect server.
+
+    python benchmarks/generation_cost.py [grid_ctf|data] [GENERATIONS]
+
+The time inside the game or the agent is measured, and taken out.
+"""
+
+import os
+import sys
+import tempfile
+import threading
+import time
+from pathlib import Path
+from statistics import fmean
+from unittest.mock import patch
+
+import psutil
+
+import autoctx
+from autoctx.core.hashing import seeded
+from autoctx.flows.server import embedded
+from autoctx.scenarios.grid_ctf.scenario import GridCtf
+
+SPAN = 10
+"""One generation's cost depends on how long its round goes, so a figure is the mean of those around it."""
+ROWS = [{"text": f"note {i} is about topic{i % 50}", "label": f"team{i % 50 % 8}"} for i in range(1000)]
+
+
+class Stopwatch:
+    def __init__(self):
+        self.seconds, self.calls, self.lock = 0.0, 0, threading.Lock()
+
+    def around(self, work):
+        def timed(*arguments):
+            start = time.thread_time()
+            result = work(*arguments)
+            with self.lock:
+                self.seconds, self.calls = self.seconds + time.thread_time() - start, self.calls + 1
+            return result
+
+        return timed
+
+
+def guesser(text, context):
+    """Right half of the time whatever it is shown, so that the search never runs out of failures."""
+    right = seeded(text, str(context)).random() < 0.5
+    return f"team{int(text.rpartition('topic')[2]) % 8}" if right else "unknown"
+
+
+def measure(task, generations, folder):
+    watch, marks = Stopwatch(), []
+    (server,) = [p for p in psutil.Process().children() if "uvicorn" in p.cmdline()]
+
+    def mark(event):
+        if event.event == "generation_completed":
+            marks.append((time.process_time() - watch.seconds, sum(server.cpu_times()[:2]), watch.calls))
+
+    options = {"workspace": folder, "gens": generations + SPAN, "on_event": mark}
+    if task == "data":
+        agent = watch.around(guesser)
+        autoctx.improve(ROWS, agent=lambda text, context: agent(text, context), **options)
+    else:
+        with patch.object(GridCtf, "attempt", watch.around(GridCtf.attempt)):
+            autoctx.improve(task, **options)
+    return marks
+
+
+def main(task="grid_ctf", generations="300"):
+    with tempfile.TemporaryDirectory() as folder, embedded(Path(folder, "p"), dict(os.environ)) as server:
+        os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)
+        marks = measure(task, int(generations), folder)
+    steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in zip(marks, marks[1:], strict=False)]
+    spans = {f"around {n}": steps[max(0, n - SPAN) : n + SPAN - 1] for n in (SPAN, int(generations))}
+    for name, span in (spans | {"all": steps}).items():
+        own, served, rollouts = map(fmean, zip(*span, strict=True))
+        print(f"{task}, {name}: {own:.3f} s, and {served:.3f} s in the server; {rollouts:.0f} new rollouts")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
