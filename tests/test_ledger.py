@@ -124,13 +124,13 @@ def test_an_autocontext_sqlite_file_is_left_untouched(here, monkeypatch):
 def test_a_failed_commit_does_not_leave_others_waiting_at_the_cap(monkeypatch):
     ledger, append = open_ledger(max_calls=1), claims.append
 
-    def full_disk(db, run_id, new, results):
+    def full_disk(db, run_id, new, results, *totals):
         if results:
             raise OSError("No space left on device")
-        append(db, run_id, new, results)
+        return append(db, run_id, new, results, *totals)
 
     monkeypatch.setattr(claims, "append", full_disk)
-    with pytest.raises(OSError, match="No space"):
+    with pytest.raises(AutoctxError, match="No space"):
         ledger.gather(lambda key: ledger.call(call(key, free)), "ab")
 
 

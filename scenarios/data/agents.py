@@ -20,6 +20,7 @@ from autoctx.executors import endpoint
 from autoctx.executors.command import Command
 from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import CUT_OFF, TIMEOUT, Models
+from autoctx.providers.limits import endpoint_of
 from autoctx.scenarios.data.options import DataOptions
 from autoctx.scenarios.data.program import Program, maybe_json
 
@@ -63,6 +64,7 @@ class OwnAgent:
         """Without a program, `options.agent` is a URL."""
         self.options, self.program = options, program
         self.identity = digest(options.agent, options.agent_version, options.agent_source)
+        self._endpoint = "" if program else endpoint_of(options.agent or "")
         self._dearest: float | None = None
         self._priced = -1
         """The tokens of the longest context whose price has been seen."""
@@ -95,7 +97,7 @@ class OwnAgent:
         key = digest("rollout", self.identity, bundle.digest, case.id)
         try:
             answer = models.ledger.call(
-                Call(key, "agent", Answer, reserve, send, self.options.program_timeout, "agent")
+                Call(key, "agent", Answer, reserve, send, self.options.program_timeout, self._endpoint)
             )
         except CallError as error:
             if not error.billed:  # it was never reached, which says nothing about the bundle

@@ -13,7 +13,7 @@ from autoctx.core.settings import PREFIX, Settings, one_of
 from autoctx.core.spend import Caps
 from autoctx.knowledge.growth import Policy
 from autoctx.ledger.models import check_route
-from autoctx.providers import routing
+from autoctx.providers import limits, routing
 from autoctx.store import runs
 from autoctx.store.database import Database
 
@@ -26,6 +26,7 @@ def routes_for(settings: Settings, prices: list[str]) -> dict[Role, Route]:
 
 
 def check_routes(settings: Settings, routes: Iterable[Route], caps: Caps) -> None:
+    limits.rates(settings)
     for route in routes:
         check_route(settings, route, caps)
 

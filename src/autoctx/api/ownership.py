@@ -1,10 +1,9 @@
 """Owning a run: its lock, its ledger, and Ctrl-C."""
 
 import signal
-import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager, nullcontext
 
 from autoctx.api.configuration import create_run, new_run_id
 from autoctx.core.errors import AutoctxError, Halt, InputError
@@ -14,6 +13,8 @@ from autoctx.core.workspace import Workspace
 from autoctx.ledger.books import Books
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
+from autoctx.ledger.stop import Stop
+from autoctx.providers import limits
 from autoctx.reports.events import EventLog, Listener
 from autoctx.store import locks, runs
 from autoctx.store.database import Database
@@ -34,9 +35,10 @@ def owning(db: Database, run_id: str) -> Iterator[None]:
 
 
 @contextmanager
-def spending(log: EventLog, config: RunConfig, started: float) -> Iterator[Models]:
-    """The first Ctrl-C lets calls in flight finish, since they are paid for. The second does not."""
-    books = Books(log.db, log.run_id, config.caps, started)
+def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None = None) -> Iterator[Models]:
+    """Without a `stop` that others share, the run takes Ctrl-C for itself."""
+    settings = log.workspace.settings
+    books = Books(log.db, log.run_id, config.caps, started, stop, limits.rates(settings))
     ledger = Ledger(books, config.concurrency, config.max_retries)
 
     def show() -> None:
@@ -45,21 +47,13 @@ def spending(log: EventLog, config: RunConfig, started: float) -> Iterator[Model
             log.warn("Finishing the calls in flight. Press Ctrl-C again to leave them in doubt.")
         log.tick(Spend.of(books.total).describe())
 
-    def interrupt(number: int, frame: object) -> None:
-        books.halted = "interrupted"
-        signal.signal(signal.SIGINT, signal.default_int_handler)
-
     ledger.on_wait = show
-    main = threading.current_thread() is threading.main_thread()
-    before = signal.signal(signal.SIGINT, interrupt) if main else None
-    try:
-        with log.db.bursts():
-            yield Models(ledger, log.workspace.settings)
-    finally:
-        if main:
-            signal.signal(signal.SIGINT, before)
-        books.close()
-        runs.update(log.db, log.run_id, seconds=books.seconds)
+    with (
+        closing(books),
+        nullcontext() if stop else books.stop.on_signal(signal.SIGINT, "interrupted"),
+        log.db.bursts(),
+    ):
+        yield Models(ledger, settings)
 
 
 @contextmanager

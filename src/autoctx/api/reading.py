@@ -67,7 +67,7 @@ def stop(db: Database, run_id: str) -> Run:
     with db.transaction():
         run = runs.get(db, run_id)
         if run.status == "running":
-            runs.update(db, run_id, stop_requested=True)
+            runs.request_stop(db, run_id)
         elif run.status == "interrupted":
             runs.update(db, run_id, status="stopped", stop_reason="stopped")
         return runs.get(db, run_id)

@@ -34,7 +34,7 @@ class Call(Generic[T]):
     """Takes a time limit. Raises CallError."""
     timeout: float
     endpoint: str = ""
-    """Calls to one endpoint back off together."""
+    """Calls to one endpoint share its rate limit and back off together, in all of a workspace's runs."""
 
 
 class PaidError(CallError):
@@ -56,15 +56,14 @@ class Ledger:
         self.books, self.concurrency, self.max_retries = books, concurrency, max_retries
         self.on_wait: Callable[[], None] = lambda: None
         """Called now and then while calls are out, for a live display."""
-        self._not_before: dict[str, float] = {}
 
     def call(self, call: Call[T]) -> T:
         """Each attempt is a claim of its own. Raises CallError when the last one fails."""
         failures = throttles = 0
         pause = 0.0
         while True:
-            self._back_off(call.endpoint, pause)
-            claim = self.books.claim(call.key, call.purpose, call.reserve)
+            self._back_off(pause)
+            claim = self._claim(call)
             if isinstance(claim, Result):
                 if claim.state != "done":
                     raise CallError(claim.value, billed=claim.state == "failed")
@@ -80,10 +79,14 @@ class Ledger:
                 if not again:
                     raise CallError(storable(str(error)), billed=error.billed) from error
                 pause = min(0.25 * 2 ** (failures + throttles - 1), LONGEST_WAIT) * random.uniform(1, 1.5)
-                if error.wait is not None:
-                    until = time.monotonic() + min(error.wait or pause, LONGEST_WAIT)
-                    self._not_before[call.endpoint] = max(until, self._not_before.get(call.endpoint, 0))
+                if error.wait is not None and call.endpoint:
+                    self.books.cool_off(call.endpoint, min(error.wait or pause, LONGEST_WAIT))
                     pause = 0.0
+
+    def _claim(self, call: Call[T]) -> Claim | Result:
+        while (claim := self.books.claim(call.key, call.purpose, call.reserve, call.endpoint)) is None:
+            pass
+        return claim
 
     def _dispatch(self, call: Call[T], claim: Claim) -> T:
         try:
@@ -110,9 +113,9 @@ class Ledger:
             self.books.abandon(claim)  # or calls at a cap would wait for it to settle for ever
             raise
 
-    def _back_off(self, endpoint: str, pause: float) -> None:
+    def _back_off(self, pause: float) -> None:
         until = time.monotonic() + pause
-        while (left := max(until, self._not_before.get(endpoint, 0)) - time.monotonic()) > 0:
+        while (left := until - time.monotonic()) > 0:
             if self.books.halted or self.books.seconds_left <= 0:
                 return
             time.sleep(min(left, 0.1))

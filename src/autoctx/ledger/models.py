@@ -12,6 +12,7 @@ from autoctx.executors.deadline import within
 from autoctx.ledger.ledger import Call, Ledger, PaidError
 from autoctx.providers import prices
 from autoctx.providers.client import Client, connect
+from autoctx.providers.limits import endpoint_of
 from autoctx.providers.routing import api_key
 
 TIMEOUT = 600.0
@@ -67,4 +68,4 @@ class Models:
                 raise PaidError(reply.fault or "the model's reply has no content", charge)
             return reply, charge
 
-        return self.ledger.call(Call(key, route.role, Reply, reserve, send, timeout, route.base_url))
+        return self.ledger.call(Call(key, route.role, Reply, reserve, send, timeout, endpoint_of(route.base_url)))

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from autoctx.core.case import Case
 from autoctx.core.hashing import digest
+from autoctx.store import journal
 from autoctx.store.database import Database
 
 
@@ -45,11 +46,12 @@ def all_sets(db: Database) -> list[str]:
 
 
 def mark_seen(db: Database, marks: Iterable[str]) -> None:
-    db.query("INSERT INTO seen SELECT unnest(?::VARCHAR[]) EXCEPT SELECT mark FROM seen", list(marks))
+    if listed := list(marks):
+        journal.append(db, {"seen": listed})
 
 
 def seen(db: Database) -> set[str]:
-    return {mark for (mark,) in db.query("SELECT mark FROM seen")}
+    return _marks(db, "SELECT mark FROM seen")
 
 
 def sealed_marks(db: Database) -> set[str]:
@@ -57,4 +59,10 @@ def sealed_marks(db: Database) -> set[str]:
     sql = (
         "SELECT mark FROM cases WHERE case_set IN (SELECT sealed FROM scenarios) EXCEPT SELECT mark FROM seen"
     )
-    return {mark for (mark,) in db.query(sql)}
+    return _marks(db, sql)
+
+
+def _marks(db: Database, sql: str) -> set[str]:
+    with db.transaction():
+        journal.fold(db)
+        return {mark for (mark,) in db.query(sql)}

@@ -1,12 +1,14 @@
 """The ledger's tables. Both only grow; each run's row carries their running total."""
 
+import hashlib
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, fields
-from typing import Literal
+from dataclasses import dataclass, fields
+from typing import Any, Literal
 
 from autoctx.core.run import Run, now
 from autoctx.core.spend import Charge, Spend
-from autoctx.store.database import Database
+from autoctx.store import journal
+from autoctx.store.database import Database, Row
 
 _CHARGE = [field.name for field in fields(Charge)]
 State = Literal["done", "failed", "unserved", "retried"]
@@ -30,22 +32,48 @@ class Result:
     charge: Charge
 
 
-def append(db: Database, run_id: str, claims: Sequence[Claim], results: Sequence[Result]) -> None:
-    def row(entry: Claim | Result) -> dict[str, object]:
-        values = asdict(entry)
-        charge = values.pop("charge")
-        return {"run_id": run_id, **values, **charge, "created_at": now()}
+def append(
+    db: Database,
+    run_id: str,
+    claims: Sequence[Claim],
+    results: Sequence[Result],
+    new_total: Charge,
+    seconds: float,
+) -> tuple[journal.Place, journal.Place]:
+    shared = {"run_id": run_id, "created_at": now()}
 
-    db.insert("claims", [row(claim) for claim in claims])
-    db.insert("results", [row(result) for result in results])
+    def row(entry: Claim | Result) -> dict[str, object]:
+        own = {name: value for name, value in vars(entry).items() if name != "charge"}
+        return shared | own | vars(entry.charge)
+
+    run = {"run_id": run_id, "seconds": seconds} | vars(new_total)
+    return journal.append(db, {"claims": [*map(row, claims)], "results": [*map(row, results)], "run": run})
+
+
+def _query(db: Database, sql: str, *parameters: object) -> list[Row]:
+    with db.transaction():
+        journal.fold(db)
+        return db.query(sql, *parameters)
+
+
+def fingerprint(key: str) -> int:
+    return int.from_bytes(hashlib.md5(key.encode(), usedforsecurity=False).digest()[:8], "little") >> 1
+
+
+def fingerprints(db: Database, skipped: int) -> tuple[Any, int]:
+    """Of the results after the first `skipped`, as a sorted array; and how many results there are."""
+    found = db.column(
+        "SELECT (md5_number_upper(key) >> 1)::BIGINT FROM results WHERE rowid >= ? ORDER BY 1", skipped
+    )
+    return found, skipped + len(found)
 
 
 def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int) -> dict[str, Result]:
     """Any run's successes, but only this run's failures: by the next run their cause may be mended."""
     marks = ", ".join("?" * len(keys))
     found: dict[str, Result] = {}
-    for run, number, key, state, value in db.query(
-        f"SELECT run_id, number, key, state, value FROM results WHERE key IN ({marks})", *keys
+    for run, number, key, state, value in _query(
+        db, f"SELECT run_id, number, key, state, value FROM results WHERE key IN ({marks})", *keys
     ):
         own = run == run_id and (state == "done" or (state != "retried" and number >= failures_from))
         if own or (state == "done" and key not in found):
@@ -54,29 +82,30 @@ def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int)
 
 
 def next_number(db: Database, run_id: str) -> int:
-    return int(db.value("SELECT count(*) FROM claims WHERE run_id = ?", run_id))
+    return int(_query(db, "SELECT coalesce(max(number) + 1, 0) FROM claims WHERE run_id = ?", run_id)[0][0])
 
 
 def total(db: Database, run_id: str) -> Charge:
-    return Charge(*db.query(f"SELECT {', '.join(_CHARGE)} FROM runs WHERE run_id = ?", run_id)[0])
+    return Charge(*_query(db, f"SELECT {', '.join(_CHARGE)} FROM runs WHERE run_id = ?", run_id)[0])
 
 
 def recomputed_total(db: Database, run_id: str) -> Charge:
     """From the entries themselves: a claim with no result is charged what it reserved."""
     sums = ", ".join(f"coalesce(sum(coalesce(r.{name}, c.{name})), 0)" for name in _CHARGE)
     sql = f"SELECT {sums} FROM claims c LEFT JOIN results r USING (run_id, number) WHERE c.run_id = ?"
-    return Charge(*db.query(sql, run_id)[0])
+    return Charge(*_query(db, sql, run_id)[0])
 
 
 def in_doubt(db: Database, run_id: str, *, live: bool) -> int:
     """Claims with no result, other than those that a live process is waiting on."""
     return int(
-        db.value(
+        _query(
+            db,
             "SELECT count(*) FROM claims ANTI JOIN results USING (run_id, number) WHERE run_id = $1 "
             "AND (NOT $2 OR number < (SELECT resumed_at_claim FROM runs WHERE run_id = $1))",
             run_id,
             live,
-        )
+        )[0][0]
     )
 
 

@@ -5,6 +5,7 @@ attaches the file to a held in-memory connection, and detaches it again.
 """
 
 import threading
+import time
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from importlib.resources import files
@@ -18,10 +19,11 @@ from autoctx.core.errors import AutoctxError
 from autoctx.core.run import now
 
 Row = tuple[Any, ...]
-ROWS_PER_INSERT = 500
+ROWS_PER_INSERT = 5000
 LOCK_SECONDS = 600
-BURST_SECONDS = 0.1
-"""About the longest that a live run keeps others waiting."""
+GLANCE_SECONDS = 0.05
+"""How often a live run looks for others who wait for the file."""
+IDLE_SECONDS = 2.0
 
 
 def _attach_sql(path: Path) -> str:
@@ -34,12 +36,13 @@ class Database:
         """Without `create`, a missing file reads as an empty database and nothing is written to disk."""
         self.path = path
         self.locks = path.with_name(f".{path.name}.locks")
+        self.journal = path.with_name(f"{path.name}.journal")
         self._on_disk = create or path.exists()
         self._connection = duckdb.connect(
             config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
         )
         self._thread_lock = threading.RLock()
-        self._open = self._linger = False
+        self._open, self._lingering, self._used = False, 0, 0.0
         if self._on_disk:
             self.locks.mkdir(parents=True, exist_ok=True)
         self._turnstile = FileLock(self.locks / "turnstile", poll_interval=0.002)
@@ -74,13 +77,14 @@ class Database:
 
     @contextmanager
     def bursts(self) -> Iterator[None]:
-        """Within this, transactions that follow closely share one attachment, which is most of their cost."""
-        self._linger = True
+        """Within this, the file stays attached until another process asks for it, or for an idle moment."""
+        self._lingering += 1
         try:
             yield
         finally:
-            self._linger = False
-            self._detach()
+            self._lingering -= 1
+            if not self._lingering:
+                self._detach()
 
     @contextmanager
     def _attached(self) -> Iterator[None]:
@@ -89,7 +93,8 @@ class Database:
         try:
             yield
         finally:
-            if not self._linger:
+            self._used = time.monotonic()
+            if not self._lingering:
                 self._detach()
 
     def _attach(self) -> None:
@@ -106,19 +111,32 @@ class Database:
                 new = self.locks / "new.duckdb"
                 new.unlink(missing_ok=True)
                 self._connection.execute(f"{_attach_sql(new)}; DETACH store")
+                self.journal.unlink(missing_ok=True)  # of a database that was deleted
                 new.replace(self.path)
             self._connection.execute(f"{_attach_sql(self.path)}; USE store")
         except BaseException:
             self._file_lock.release()
             raise
-        if self._linger:
-            timer = threading.Timer(BURST_SECONDS, self._end_burst)
-            timer.daemon = True
-            timer.start()
+        if self._lingering:
+            threading.Thread(target=self._give_way, daemon=True).start()
 
-    def _end_burst(self) -> None:
-        with suppress(duckdb.Error):  # commits are already in the log, and the next transaction reports it
-            self._detach()
+    def _give_way(self) -> None:
+        # An error loses nothing: commits are already in the log, and the next transaction reports it.
+        with suppress(duckdb.Error, OSError):
+            while True:
+                time.sleep(GLANCE_SECONDS)
+                with self._thread_lock:
+                    if not self._file_lock.is_locked:
+                        return
+                    if time.monotonic() - self._used > IDLE_SECONDS or self._wanted():
+                        return self._detach()
+
+    def _wanted(self) -> bool:
+        try:
+            with self._turnstile.acquire(blocking=False):
+                return False
+        except Timeout:
+            return True
 
     def _detach(self) -> None:
         with self._thread_lock:
@@ -136,13 +154,20 @@ class Database:
         rows = self.query(sql, *parameters)
         return rows[0][0] if rows else None
 
+    def column(self, sql: str, *parameters: object) -> Any:
+        """As a numpy array, for more values than are worth an object each."""
+        with self.transaction():
+            return next(iter(self._connection.execute(sql, parameters).fetchnumpy().values()))
+
     def insert(self, table: str, rows: Sequence[Mapping[str, object]]) -> None:
+        """Several rows go as a list per column: a parameter per value takes twenty times as long."""
         with self.transaction():
             for start in range(0, len(rows), ROWS_PER_INSERT):
-                chunk = rows[start : start + ROWS_PER_INSERT]
-                marks = ", ".join(["(" + ", ".join("?" * len(chunk[0])) + ")"] * len(chunk))
-                values = [value for row in chunk for value in row.values()]
-                self.query(f"INSERT INTO {table} ({', '.join(chunk[0])}) VALUES {marks}", *values)
+                chunk, names = rows[start : start + ROWS_PER_INSERT], list(rows[0])
+                mark = "unnest(?)" if chunk[1:] else "?"
+                values = [[row[name] for row in chunk] if chunk[1:] else chunk[0][name] for name in names]
+                marks = ", ".join([mark] * len(names))
+                self.query(f"INSERT INTO {table} ({', '.join(names)}) SELECT {marks}", *values)
 
     def update(self, table: str, key: str, value: object, changes: Mapping[str, object]) -> None:
         assignments = ", ".join(f"{column} = ?" for column in changes)

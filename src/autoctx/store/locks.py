@@ -1,4 +1,4 @@
-"""Locks that the operating system frees when their process dies."""
+"""Locks that the operating system frees when their process dies, and a bell for live runs."""
 
 from filelock import FileLock, Timeout
 
@@ -21,9 +21,22 @@ def take(db: Database, kind: str, name: str) -> FileLock | None:
     return lock
 
 
-def is_live(db: Database, run_id: str) -> bool:
+def is_live(db: Database, name: str, kind: str = "run") -> bool:
     with db.transaction():
-        lock = take(db, "run", run_id)
+        lock = take(db, kind, name)
         if lock:
             lock.release()
     return lock is None
+
+
+def ring(db: Database) -> None:
+    """Tells live runs to look at the database, which costs too much to do before each call."""
+    with (db.locks / "bell").open("ab") as bell:
+        bell.write(b".")
+
+
+def rung(db: Database) -> int:
+    try:
+        return (db.locks / "bell").stat().st_size
+    except FileNotFoundError:
+        return 0

@@ -83,6 +83,12 @@ def state(db: Database, run_id: str) -> State:
     return State(*db.query(f"SELECT {columns} FROM runs WHERE run_id = ?", run_id)[0])
 
 
+def request_stop(db: Database, run_id: str) -> None:
+    with db.transaction():
+        update(db, run_id, stop_requested=True)
+        locks.ring(db)
+
+
 def stop_requested(db: Database, run_id: str) -> bool:
     return bool(db.value("SELECT stop_requested FROM runs WHERE run_id = ?", run_id))
 
