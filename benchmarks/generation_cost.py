@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
@@ -69,7 +70,7 @@ def main(task="grid_ctf", generations="300"):
     with tempfile.TemporaryDirectory() as folder, embedded(Path(folder, "p"), dict(os.environ)) as server:
         os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)
         marks = measure(task, int(generations), folder)
-    steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in zip(marks, marks[1:], strict=False)]
+    steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in pairwise(marks)]
     spans = {f"around {n}": steps[max(0, n - SPAN) : n + SPAN - 1] for n in (SPAN, int(generations))}
     for name, span in (spans | {"all": steps}).items():
         own, served, rollouts = map(fmean, zip(*span, strict=True))

@@ -8,16 +8,16 @@ from unittest.mock import patch
 
 from prefect import Task
 
-from autoctx.api import running
-from autoctx.api.configuration import configure
-from autoctx.api.options import Options
-from autoctx.api.preparation import Prepared
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome
 from autoctx.core.run import Definition
 from autoctx.core.spend import Charge
 from autoctx.core.workspace import Workspace
 from autoctx.gates.split import split
+from autoctx.launch import opening
+from autoctx.launch.configuration import configure
+from autoctx.launch.options import Options
+from autoctx.launch.preparation import Prepared
 from autoctx.ledger.books import Books
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
@@ -55,6 +55,6 @@ def session_for(agent: Agent, rows: list[Case], **options: object) -> Iterator[S
         definition = Definition("task", "stand-in", "{}", cases.digest_of(learn), cases.digest_of(sealed))
         prepared = Prepared(definition, StandIn(agent), learn, sealed, {}, [])
         config = configure(place.settings, prepared, Options(**options))
-        running.register(place, db, "run", config, prepared)
+        opening.register(place, db, "run", config, prepared)
         models = Models(Ledger(Books(db, "run", config.caps, time.monotonic()), 1, 0), place.settings)
         yield Session(config, prepared.scenario, models, EventLog(place, db, "run", None))

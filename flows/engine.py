@@ -1,11 +1,12 @@
-"""Runs the flow for a session on a Prefect server, and leaves Prefect's settings as they were."""
+"""Runs a flow in this process on a Prefect server, and leaves Prefect's settings as they were."""
 
 import logging
+import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from pathlib import Path
 from typing import Any
 
+from prefect import Flow
 from prefect.client.orchestration import get_client
 from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterName
 from prefect.events.worker import EventsWorker
@@ -15,45 +16,57 @@ from prefect.states import Crashed
 
 from autoctx.core.errors import AutoctxError
 from autoctx.core.text import brief
-from autoctx.flows.improve import Ending, improve
+from autoctx.flows.handover import handing_over
 from autoctx.flows.server import Server
-from autoctx.tasks.session import Session, current
+
+DRAIN_SECONDS = 30
 
 
-def run_flow(session: Session, server: Server, cache: Path) -> Ending:
-    settings: dict[Any, Any] = {
-        "api.url": server.api_url,
-        "results.local_storage_path": cache,
-        "cloud.enable_orchestration_telemetry": False,
-        "client.server_version_check_enabled": server.auth is None,
-    }
-    if server.auth:
-        settings |= {"api.auth_string": server.auth, "api.key": None}
-    token = current.set(session)
-    with temporary_settings(settings), _quiet_console():
+@contextmanager
+def connected(server: Server) -> Iterator[None]:
+    with tempfile.TemporaryDirectory(prefix="autoctx-") as cache:
+        settings: dict[Any, Any] = {
+            "api.url": server.api_url,
+            "results.local_storage_path": cache,
+            "cloud.enable_orchestration_telemetry": False,
+            "client.server_version_check_enabled": not server.ours,
+            "client.max_retries": 2,
+        }
+        if server.ours:
+            settings |= {"api.auth_string": server.auth, "api.key": None}
+        with temporary_settings(settings), _quiet_console():
+            yield
+
+
+def run_here(flow: Flow[..., Any], server: Server, work: object, title: str, **parameters: object) -> None:
+    """`work` is what the flow would otherwise open from its parameters. The outcome is in the store."""
+    with connected(server), handing_over(work) as handover:
         try:
-            _close_dead_attempts(session, server)
-            return improve(session.name, session.run_id)
+            _close_dead_attempts(title)
+            flow(**parameters, return_state=True)
+        except Exception as error:  # once the flow has done its work, the server can only lose history
+            if not handover.ended:
+                raise AutoctxError(
+                    f"Cannot use the Prefect server at {server.api_url}: {brief(str(error), 200)}. "
+                    "Start it, or unset PREFECT_API_URL to use an embedded one."
+                ) from error
         finally:
-            current.reset(token)
-            with suppress(Exception):  # history is for display; the run's results are already stored
-                EventsWorker.drain_all(timeout=10, at_exit=False)
-                APILogWorker.drain_all(timeout=10, at_exit=False)
+            with suppress(Exception):
+                EventsWorker.drain_all(timeout=DRAIN_SECONDS if handover.heard else 1, at_exit=False)
+                APILogWorker.drain_all(timeout=DRAIN_SECONDS if handover.heard else 1, at_exit=False)
+    if handover.error or not handover.ended:
+        raise handover.error or AutoctxError(
+            f"The Prefect server at {server.api_url} did not start the flow."
+        )
 
 
-def _close_dead_attempts(session: Session, server: Server) -> None:
+def _close_dead_attempts(title: str) -> None:
     """A flow that was killed stays RUNNING in Prefect. This process holds the run's lock, so it is dead."""
-    same_run = FlowRunFilter(name=FlowRunFilterName(any_=[f"{session.name}: {session.run_id}"]))
-    try:
-        with get_client(sync_client=True) as client:
-            for flow_run in client.read_flow_runs(flow_run_filter=same_run):
-                if flow_run.state and flow_run.state.is_running():
-                    client.set_flow_run_state(flow_run.id, Crashed(message="Its process died."), force=True)
-    except Exception as error:
-        raise AutoctxError(
-            f"Cannot use the Prefect server at {server.api_url}: {brief(str(error), 200)}. "
-            "Start it, or unset PREFECT_API_URL to use an embedded one."
-        ) from error
+    with get_client(sync_client=True) as client:
+        same = FlowRunFilter(name=FlowRunFilterName(any_=[title]))
+        for flow_run in client.read_flow_runs(flow_run_filter=same):
+            if flow_run.state and (flow_run.state.is_running() or flow_run.state.is_cancelling()):
+                client.set_flow_run_state(flow_run.id, Crashed(message="Its process died."), force=True)
 
 
 @contextmanager

@@ -1,37 +1,84 @@
 """The loop: generations move the drafts, then one trial decides what is served."""
 
-from dataclasses import dataclass
+from contextlib import nullcontext
+from typing import Annotated, Any
 
 from prefect import flow
+from prefect.client.schemas.objects import State
+from prefect.states import Cancelled, Completed
+from pydantic import Field
 
 from autoctx.core.errors import Halt
+from autoctx.core.workspace import Workspace
+from autoctx.flows.cluster import cluster_for
 from autoctx.flows.generation import generation
+from autoctx.flows.handover import handed
 from autoctx.flows.promotion import promotion
+from autoctx.flows.stage import flow_run, on_stage
+from autoctx.launch import jobs
+from autoctx.launch.opening import Host
+from autoctx.ledger.stop import Stop
+from autoctx.reports.result import RunResult, result_of
 from autoctx.tasks.admission import admit
-from autoctx.tasks.session import Session, current
+from autoctx.tasks.ending import Ending, finish
+from autoctx.tasks.session import Session
 from autoctx.tasks.trial_design import next_trial
 
 
-@dataclass(frozen=True)
-class Ending:
-    stop_reason: str
-    note: str | None = None
-    stopped: bool = False
+@flow(name="improve", persist_result=False)
+def improve(
+    scenario: str,
+    gens: Annotated[int, Field(ge=0)] | None = None,
+    max_usd: Annotated[float, Field(ge=0)] | None = None,
+    max_calls: Annotated[int, Field(ge=1)] | None = None,
+    max_rollouts: Annotated[int, Field(ge=1)] | None = None,
+    max_minutes: Annotated[float, Field(gt=0)] | None = None,
+    concurrency: Annotated[int, Field(ge=1)] | None = None,
+    seed: int | None = None,
+    run_id: str | None = None,
+) -> State[Any]:
+    """Improves a scenario, and serves the result if a trial confirms it. A retry goes on where it stopped.
+
+    Args:
+        scenario: A built-in or saved scenario, or a data file in the workspace.
+        gens: How many generations to run. Without it, the run goes on to a cap or a plateau.
+        max_usd: The most dollars to spend.
+        max_calls: The most calls to models, your agent and your scorer.
+        max_rollouts: The most attempts on cases, the trial's included.
+        max_minutes: The most running time, summed over retries.
+        concurrency: The most calls in flight at once. Default: 4.
+        seed: The same seed gives the same search.
+        run_id: A name for the run. That of an existing run goes on with it.
+    """
+    limits = {"max_usd": max_usd, "max_calls": max_calls, "max_rollouts": max_rollouts}
+    limits |= {"max_minutes": max_minutes, "concurrency": concurrency, "gens": gens}
+    handover, run_id = handed(), run_id or f"run_{flow_run().id.hex[-10:]}"
+    stop = handover.work.books.stop if handover else Stop()
+    with on_stage(stop) as stage:
+        stage.rename(f"{scenario}: {run_id}")
+        host = Host(handover.work.log.workspace if handover else Workspace(), stop=stop)
+        with (
+            nullcontext(handover.work)
+            if handover
+            else jobs.opened(host, scenario, run_id, limits, seed) as session
+        ):
+            if session is None:
+                return state_of(result_of(host.reader(), run_id))
+            stage.follow(session)
+            with cluster_for([session]):
+                return state_of(finish(session.log, conclude(session)))
 
 
-@flow(name="improve", flow_run_name="{scenario}: {run_id}", persist_result=False)
-def improve(scenario: str, run_id: str) -> Ending:
-    """Improves a scenario. Running it again with the same run id goes on where it stopped."""
-    session = current.get()
+def conclude(session: Session) -> Ending:
     try:
-        learned = session.once(f"leg {session.leg}: learned", Ending, lambda: learn(session))
+        learned = session.once(session.learned_key, Ending, lambda: learn(session))
         return Ending(learned.stop_reason, promotion(session))
     except Halt as halt:
-        return Ending(halt.reason, stopped=halt.on_request)
+        return Ending.of_halt(halt)
 
 
 def learn(session: Session) -> Ending:
-    trial = next_trial(session.db, session.sealed, session.config.seed, session.run_id)
+    trial = next_trial(session.db, session.sealed, session.config, session.run_id)
     try:
         while True:
             number = session.search.generation + 1
@@ -40,3 +87,8 @@ def learn(session: Session) -> Ending:
         if halt.on_request:
             raise
         return Ending(halt.reason)
+
+
+def state_of(result: RunResult) -> State[Any]:
+    """A stopped run shows as cancelled, for which the UI offers a retry."""
+    return (Completed if result.status == "completed" else Cancelled)(message=" ".join(result.summary()))

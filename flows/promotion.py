@@ -8,11 +8,14 @@ from dataclasses import dataclass
 from autoctx.core.bundle import WORKED
 from autoctx.core.case import mark_of
 from autoctx.core.errors import Halt
+from autoctx.core.spend import Caps
 from autoctx.core.text import count
 from autoctx.gates import power
 from autoctx.gates.design import Design
+from autoctx.knowledge import winners
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
+from autoctx.tasks.audit import audit
 from autoctx.tasks.no_worse import Terms, terms
 from autoctx.tasks.promotion_gate import interrupted_trial, open_trial, promotion_gate
 from autoctx.tasks.qualifier import must_pass_gate, qualifying_round, rows_advice
@@ -30,10 +33,12 @@ class Entry:
     terms: Terms | None = None
 
 
-def promotion(session: Session) -> str | None:
-    """Returns why no trial was held, if none was."""
+def promotion(session: Session, audit_caps: Caps | None = None) -> str | None:
+    """Returns why no trial was held, if none was. `audit_caps` frees what was kept back for the audit."""
     with _one_at_a_time(session):
         trial = _unfinished(session)
+        if trial is None and (why := _earlier_winner(session)):
+            return why
         if trial is None:
             candidate = session.config.candidate or session.search.champion.digest
             entry = session.once(f"leg {session.leg}: entry", Entry, lambda: _qualify(session, candidate))
@@ -46,6 +51,18 @@ def promotion(session: Session) -> str | None:
                 "trial_started", f"Trial on sealed cases, at level {trial.level:.3g}.", level=trial.level
             )
         promotion_gate(session, trial.id)
+        if trials.get(session.db, trial.id).held:
+            session.books.caps = audit_caps or session.books.caps
+            audit(session, trial.id)
+    return None
+
+
+def _earlier_winner(session: Session) -> str | None:
+    """Another trial against the same bundle would only use up a look at the sealed cases."""
+    if earlier := winners.waiting(session.db, session.name):
+        audit(session, earlier.id)
+        if hold := winners.release(session.db, earlier.id):
+            return f"the winner of trial {earlier.id} is still held, since {hold.describe()}"
     return None
 
 
@@ -75,7 +92,7 @@ def _qualify(session: Session, candidate_digest: str) -> Entry:
     opponent = session.bundle(agreed.opponent)
     # A person may have pasted sealed rows into the playbook.
     cases.mark_seen(db, (mark_of(e.text) for bundle in (opponent, candidate) for e in bundle.of(*WORKED)))
-    design = next_trial(db, session.sealed, config.seed, session.run_id)
+    design = next_trial(db, session.sealed, config, session.run_id)
     doubt = _hopeless(session, opponent.digest, candidate.digest, design)
     doubt = doubt or qualifying_round(session, opponent, candidate, design, agreed.margin)
     return Entry(incumbent.digest, doubt=doubt, terms=agreed)
@@ -91,8 +108,13 @@ def _hopeless(session: Session, incumbent: str, candidate: str, design: Design) 
         )
     for trial in trials.of_scenario(session.db, session.name):
         same = (trial.incumbent, trial.candidate, trial.epoch) == (incumbent, candidate, session.search.epoch)
-        if same and trial.id in design.earlier and trial.verdict and trial.verdict.decision == "refused":
-            return "this draft was already refused on these sealed cases"
+        if (
+            same
+            and trial.id in design.earlier
+            and trial.verdict
+            and trial.verdict.decision in ("refused", "rejected")
+        ):
+            return f"this draft was already {trial.verdict.decision} on these sealed cases"
     return None
 
 

@@ -37,6 +37,7 @@ def design(
     looks: Mapping[str, Sequence[int]],
     promoted: Mapping[int, bool],
     campaign: Sequence[int],
+    share: float = budget.BUDGET,
 ) -> Design:
     """All sealed cases at their lifetime level, or only the unused ones, whichever can confirm more.
 
@@ -49,7 +50,7 @@ def design(
     def over(chosen: list[list[Case]]) -> Design:
         chosen = chosen[:MOST_PAIRS]
         earlier = sorted({trial for unit in chosen for case in unit for trial in looks.get(case.mark, ())})
-        level = budget.trial_level((promoted[t] for t in campaign), (promoted[t] for t in earlier))
+        level = budget.trial_level((promoted[t] for t in campaign), (promoted[t] for t in earlier), share)
         return Design(chosen, level, earlier)
 
     return min(over(units), over(unused), key=lambda d: power.smallest_gain(len(d.units), d.level) or 2)

@@ -1,6 +1,6 @@
 """Plays cases, each with its view of the bundle, and with care for an agent that may not work."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome
@@ -20,6 +20,8 @@ class Contact:
         self.scenario, self.models, self.viewer = scenario, models, viewer
         self._least = min(FIRST_LOOK, available)
         self._answering = False
+        self.elsewhere: Callable[[Turns], list[Outcome]] | None = None
+        """Set when other processes play the rollouts."""
 
     def views(self, turns: Turns) -> list[tuple[Bundle, Case]]:
         return [(self.viewer(bundle, case), case) for bundle, case in turns]
@@ -43,7 +45,12 @@ class Contact:
     def _gather(self, shown: Turns) -> list[Outcome]:
         """A rollout is keyed by what it was shown, so bundles that show a case the same share one answer."""
         distinct = list(dict.fromkeys(shown))
-        found = self.models.ledger.gather(lambda turn: self.scenario.rollout(*turn, self.models), distinct)
+        if self.elsewhere:
+            found = self.elsewhere(distinct)
+        else:
+            found = self.models.ledger.gather(
+                lambda turn: self.scenario.rollout(*turn, self.models), distinct
+            )
         outcomes = dict(zip(distinct, found, strict=True))
         return [outcomes[turn] for turn in shown]
 

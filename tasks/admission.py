@@ -15,8 +15,8 @@ class Admitted:
     """Rollouts that the generation may use beyond its round."""
 
 
-def admit(session: Session, number: int, trial: Design) -> Admitted:
-    """Raises Halt, with the reason, when learning is over."""
+def admit(session: Session, number: int, trial: Design | None) -> Admitted:
+    """Raises Halt, with the reason, when learning is over. A night keeps the trial's reserve back itself."""
     config, search = session.config, session.search
     session.halt_on_request()
     if config.generations is not None and number > config.generations:
@@ -28,7 +28,8 @@ def admit(session: Session, number: int, trial: Design) -> Admitted:
 
     def against_caps() -> Admitted:
         left = allowance(session)
-        kept = reserve(config, trial, expected_gain(session), left.rollouts + session.books.total.rollouts)
+        whole = left.rollouts + session.books.total.rollouts
+        kept = reserve(config, trial, expected_gain(session), whole) if trial else 0
         size = min(config.round_size, len(session.ring))
         spare = left.rollouts - kept - 2 * (size + len(session.must_pass))
         if left.cap and spare < 0 and number > 1:

@@ -36,7 +36,7 @@ def allowance(session: Session) -> Allowance:
     if caps.max_usd is not None and total.usd:
         left["max_usd"] = (caps.max_usd - total.usd) * made / (total.usd * DEARER)
     if caps.max_minutes is not None and total.rollouts:
-        left["max_minutes"] = books.seconds_left * made / (books.seconds * DEARER)
+        left["max_minutes"] = (caps.max_minutes * 60 - books.seconds) * made / (books.seconds * DEARER)
     cap = min(left, key=lambda name: left[name])
     return Allowance(max(left[cap], 0), cap)
 

@@ -1,17 +1,18 @@
 """The trial on sealed cases: the only way, short of force, to change what is served."""
 
 from dataclasses import replace
+from typing import get_args
 
-from autoctx.core.bundle import Delta
+from autoctx.core.audit import AuditMode
 from autoctx.core.case import Case, Outcome, by_unit
 from autoctx.core.errors import Halt
 from autoctx.core.hashing import seeded
 from autoctx.core.run import now
 from autoctx.core.verdict import Pair, Verdict
 from autoctx.gates import promotion
-from autoctx.knowledge import adoption
+from autoctx.knowledge import winners
 from autoctx.scenarios.contact import require_working
-from autoctx.store import bundles, cases, runs, scenarios, trials
+from autoctx.store import cases, holds, runs, scenarios, trials
 from autoctx.store.trials import Trial
 from autoctx.tasks.allowance import allowance
 from autoctx.tasks.no_worse import Terms
@@ -38,13 +39,15 @@ def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto
     """Reserves the trial's level, durably and before any pair is seen."""
     db, config = session.db, session.config
     with db.transaction():
-        design = next_trial(db, session.sealed, config.seed, session.run_id)
+        design = next_trial(db, session.sealed, config, session.run_id)
         if veto:
             design = replace(design, units=[], level=0.0)
         else:
             for old in trials.of_scenario(db, session.name):
                 if old.state != "closed":
-                    trials.set_state(db, old.id, "closed", _too_late(_verdict(old, trials.pairs(db, old.id))))
+                    trials.set_state(
+                        db, old.id, "closed", winners.too_late(_verdict(old, trials.pairs(db, old.id)))
+                    )
         trial = Trial(
             id=trials.next_id(db),
             run_id=session.run_id,
@@ -74,12 +77,6 @@ def _verdict(trial: Trial, pairs: list[Pair]) -> Verdict:
     return replace(verdict, reason=f"{verdict.reason}; {trial.saving}") if trial.saving else verdict
 
 
-def _too_late(verdict: Verdict) -> Verdict:
-    if verdict.decision != "promoted":
-        return verdict
-    return replace(verdict, decision="superseded", reason="it won, but the scenario had moved on by then")
-
-
 @step("promotion-gate", "promotion gate")
 def promotion_gate(session: Session, trial_id: int) -> None:
     db = session.db
@@ -103,26 +100,13 @@ def promotion_gate(session: Session, trial_id: int) -> None:
 
     verdict = _verdict(trial, pairs)
     with db.transaction():
-        if scenarios.served(db, session.name) != trial.served:
-            verdict = _too_late(verdict)
         if verdict.decision == "promoted":
-            scenarios.serve(db, session.name, "promote", trial.candidate, trial_id)
-            adoption.settle(db, session.name, session.bundle(trial.candidate))
-            if trial.candidate == session.config.candidate:
-                scenarios.restart_drafts(db, session.name, _next_draft(session, trial))
+            verdict = replace(verdict, decision="held")
+            # A run may finish another's trial, and must not relieve it of its safeguards.
+            both = session.config.safeguards, winners.config_of(db, trial).safeguards
+            mode = max((one.audit for one in both), key=get_args(AuditMode).index)
+            holds.add(db, trial_id, mode, any(one.approval for one in both))
         trials.set_state(db, trial_id, "closed", verdict)
-
-
-def _next_draft(session: Session, trial: Trial) -> str:
-    """After a prune the draft keeps what it had learned, less what was retired."""
-    candidate = session.bundle(trial.candidate)
-    if not trial.margin:
-        return candidate.digest
-    added, retired = candidate.changes_from(session.bundle(trial.served))
-    before = session.bundle(scenarios.get(session.db, session.name).draft)
-    draft = before.apply(Delta(add=component) for component in added).without(*retired)
-    bundles.save(session.db, draft, before.digest, "prune")
-    return draft.digest
 
 
 def _affordable(session: Session, block: list[list[Case]]) -> list[list[Case]]:

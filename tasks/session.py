@@ -2,7 +2,6 @@
 
 import random
 from collections.abc import Callable, Sequence
-from contextvars import ContextVar
 from functools import cached_property
 from typing import Any, TypeVar
 
@@ -23,8 +22,6 @@ from autoctx.scenarios.contact import Contact
 from autoctx.store import bundles, cases, runs
 
 T = TypeVar("T")
-current: ContextVar["Session"] = ContextVar("session")
-"""A flow's parameters go to the Prefect server, so the session reaches it this way."""
 
 
 class Session:
@@ -44,6 +41,7 @@ class Session:
         ordinary = [case for case in self.learn if not case.must_pass]
         self.ring = sorted(ordinary, key=lambda case: digest(config.seed, case.id))
         self._bundles: dict[str, Bundle] = {}
+        self._seen: set[str] = set()
         self.policy = Policy(config.context_tokens, config.by_query, config.embeddings)
         self.viewer = Viewer(self.learn)
         self.contact = Contact(scenario, models, self.viewer, len(self.learn) // 2)
@@ -51,6 +49,11 @@ class Session:
     @cached_property
     def sealed(self) -> list[Case]:
         return cases.load(self.db, self.config.definition.sealed)
+
+    @property
+    def learned_key(self) -> str:
+        """Of the committed step that says why learning ended."""
+        return f"leg {self.leg}: learned"
 
     @property
     def model_free(self) -> dict[str, proposers.Proposer]:
@@ -72,6 +75,10 @@ class Session:
         """The cursor is in the seed so that a later run with the same seed does not repeat this one."""
         return seeded(self.config.seed, self.search.cursor, number, *purpose)
 
+    def recalled(self, key: str, kind: type[T]) -> T | None:
+        stored = runs.step(self.db, self.run_id, key)
+        return None if stored is None else decode(kind, stored)
+
     def once(self, key: str, kind: type[T], work: Callable[[], T]) -> T:
         """A committed step: a read of the clock, a cap or shared state that is the same on resume."""
         stored = runs.step(self.db, self.run_id, key)
@@ -90,7 +97,8 @@ class Session:
 
     def play(self, bundle: Bundle, played: Sequence[Case]) -> list[Attempt]:
         """Attempts learn cases."""
-        cases.mark_seen(self.db, (case.mark for case in played))
+        cases.mark_seen(self.db, sorted({case.mark for case in played} - self._seen))
+        self._seen.update(case.mark for case in played)
         outcomes = self.contact.outcomes(bundle, played)
         if broken := next((outcome for outcome in outcomes if outcome.error), None):
             self.log.warn(broken.feedback, kind=broken.feedback[:24])

@@ -1,10 +1,13 @@
 """How a step of the loop becomes a Prefect task."""
 
+import uuid
 from collections.abc import Callable
-from importlib.metadata import version
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import wraps
 from typing import Any, ParamSpec, TypeVar
 
-from prefect import Task, task
+from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
@@ -15,36 +18,81 @@ from autoctx.core.hashing import digest
 P = ParamSpec("P")
 T = TypeVar("T")
 RETRIES = 2
+heading: ContextVar[str] = ContextVar("heading", default="")
+"""Goes before task names and log lines where a flow has several scenarios."""
+_PROCESS = uuid.uuid4().hex[:12]
+
+
+@dataclass(frozen=True)
+class _Halted:
+    reason: str
+
+
+class _Sealed:
+    """Prefect searches a task's arguments and result for futures, field by field, unless it cannot see in."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
 
 
 def _unexpected(task: object, task_run: object, state: State[Any]) -> bool:
-    """A cap or a wrong key would only be met again."""
-    return not isinstance(state.data, Halt | AutoctxError)
+    """A wrong key would only be met again."""
+    return not isinstance(state.data, AutoctxError)
 
 
-def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Task[P, T]]:
-    """Retrying is safe, since finished calls replay from the ledger."""
-    return task(
-        name=name,
-        task_run_name=run_name or f"generation {{number}}: {name}",
-        retries=RETRIES,
-        retry_delay_seconds=1,
-        retry_condition_fn=_unexpected,
-        cache_policy=NO_CACHE,
-        persist_result=False,
-    )
+def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """`run_name` may name the step's arguments. Retrying is safe, since finished calls replay."""
+    template = run_name or f"generation {{number}}: {name}"
+
+    def decorate(work: Callable[P, T]) -> Callable[P, T]:
+        names = work.__code__.co_varnames
+
+        @task(
+            name=name,
+            description=work.__doc__,
+            task_run_name="{title}",
+            retries=RETRIES,
+            retry_delay_seconds=1,
+            retry_condition_fn=_unexpected,
+            cache_policy=NO_CACHE,
+            persist_result=False,
+        )
+        def as_task(title: str, call: _Sealed) -> _Sealed:
+            try:
+                return _Sealed(call.value())
+            except Halt as halt:  # a cap or a stop is no failure
+                return _Sealed(_Halted(halt.reason))
+
+        @wraps(work)
+        def run(*arguments: P.args, **keywords: P.kwargs) -> T:
+            title = heading.get() + template.format(**dict(zip(names, arguments, strict=False)), **keywords)
+            result: T | _Halted = as_task(title, _Sealed(lambda: work(*arguments, **keywords))).value
+            if isinstance(result, _Halted):
+                raise Halt(result.reason)
+            return result
+
+        return run
+
+    return decorate
 
 
-def pure_step(name: str) -> Callable[[Callable[P, T]], Task[P, T]]:
-    """For plain values in and out. Prefect's own keys leave out which task they are for."""
+def pure_step(name: str) -> Callable[[Callable[P, T]], Callable[P, T]]:
+    """For plain values in and out.
+
+    Prefect's own keys leave out which task they are for. Nor does it write its cache atomically, so what an
+    earlier process left is never read.
+    """
 
     def key(context: TaskRunContext, parameters: dict[str, Any]) -> str:
         inputs = {parameter: value for parameter, value in parameters.items() if parameter != "number"}
-        return f"{name}-{digest(version('autoctx'), inputs)}"
+        return f"{_PROCESS}/{name}-{digest(inputs)}"
+
+    def title(parameters: dict[str, Any]) -> str:
+        return f"{heading.get()}generation {parameters['number']}: {name}"
 
     return task(
         name=name,
-        task_run_name=f"generation {{number}}: {name}",
+        task_run_name=title,  # type: ignore[arg-type]
         retries=RETRIES,
         cache_key_fn=key,
         persist_result=True,

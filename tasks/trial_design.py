@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from autoctx.core.case import Case
+from autoctx.core.run import RunConfig
 from autoctx.gates.design import Design, design
 from autoctx.store import cases, trials
 from autoctx.store.database import Database
 
 
-def next_trial(db: Database, sealed: Sequence[Case], seed: int, run_id: str | None) -> Design:
+def next_trial(db: Database, sealed: Sequence[Case], config: RunConfig, run_id: str | None) -> Design:
     with db.transaction():
         seen = cases.seen(db)  # another run may have learned from these rows under another --group
         spoiled = {case.unit for case in sealed if case.mark in seen}
@@ -16,4 +17,5 @@ def next_trial(db: Database, sealed: Sequence[Case], seed: int, run_id: str | No
         earlier = [trial for trial in trials.every(db) if trial.level > 0]
         looks = trials.looks(db, (case.mark for case in usable))
     campaign = [trial.id for trial in earlier if trial.run_id == run_id]
-    return design(usable, seed, looks, {trial.id: trial.promoted for trial in earlier}, campaign)
+    promoted = {trial.id: trial.promoted for trial in earlier}
+    return design(usable, config.seed, looks, promoted, campaign, config.false_promotions)

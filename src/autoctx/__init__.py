@@ -7,6 +7,7 @@ from autoctx.core.errors import AutoctxError, InputError
 
 if TYPE_CHECKING:
     from autoctx.api.ablation import ablate
+    from autoctx.api.campaigns import resume_campaign, run_campaign
     from autoctx.api.comparison import compare
     from autoctx.api.evaluation import evaluate
     from autoctx.api.loading import load_context
@@ -31,6 +32,8 @@ __all__ = [
     "record_all",
     "reflect",
     "resume",
+    "resume_campaign",
+    "run_campaign",
     "trend",
 ]
 _LAZY = {
@@ -45,6 +48,8 @@ _LAZY = {
     "record_all": "api.recording",
     "reflect": "api.reflecting",
     "resume": "api.running",
+    "resume_campaign": "api.campaigns",
+    "run_campaign": "api.campaigns",
     "trend": "api.recall",
 }
 

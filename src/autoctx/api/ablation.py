@@ -6,13 +6,13 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import bench
-from autoctx.api.ownership import cut_short
 from autoctx.api.serving import bundle_of
 from autoctx.core.errors import Halt, InputError
 from autoctx.core.memory import Ablation
 from autoctx.core.spend import Spend
 from autoctx.core.text import count
 from autoctx.core.workspace import Workspace
+from autoctx.launch.ownership import cut_short
 from autoctx.memory.ablation import CASES, Ablator, parts_of
 from autoctx.reports.events import Listener
 from autoctx.reports.knowledge_files import write_knowledge

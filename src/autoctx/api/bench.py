@@ -6,10 +6,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from autoctx.api.configuration import configure, routes_for
-from autoctx.api.options import Limits, Options, checked
-from autoctx.api.ownership import side_run
-from autoctx.api.preparation import Prepared, prepare, with_functions
 from autoctx.api.serving import scenario_name
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, mark_of
@@ -20,6 +16,10 @@ from autoctx.core.route import Role, Route
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge.search import unseen_by
+from autoctx.launch.configuration import configure, routes_for
+from autoctx.launch.options import Limits, Options, checked
+from autoctx.launch.ownership import side_run
+from autoctx.launch.preparation import Prepared, prepare, with_functions
 from autoctx.providers.routing import parse_prices
 from autoctx.reports.events import EventLog, Listener
 from autoctx.retrieval.view import Viewer

@@ -10,7 +10,6 @@ from typing import Any
 from autoctx.api.bench import Bench, Sitting, bench
 from autoctx.api.evaluation import errors_of, estimate
 from autoctx.api.loading import served_file
-from autoctx.api.ownership import cut_short
 from autoctx.api.serving import bundle_of
 from autoctx.core.bundle import Bundle, Component
 from autoctx.core.case import Outcome
@@ -18,6 +17,7 @@ from autoctx.core.errors import Halt, InputError
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.gates import intervals
+from autoctx.launch.ownership import cut_short
 from autoctx.reports.events import Listener
 from autoctx.scenarios.data.table import read_text
 from autoctx.store import scenarios

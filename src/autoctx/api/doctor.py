@@ -6,9 +6,10 @@ import urllib.request
 from dataclasses import dataclass
 
 from autoctx.core.errors import AutoctxError, CallError
-from autoctx.core.route import ROLES, Route
+from autoctx.core.route import AUDITOR, ROLES, Route
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
+from autoctx.flows.server import served_by_up
 from autoctx.providers import prices, routing
 from autoctx.providers.client import connect
 from autoctx.scenarios import registry
@@ -40,7 +41,9 @@ def diagnose(workspace: Workspace) -> Diagnosis:
     roles: dict[str, Resolution] = {}
     checks = [_database(workspace), _prefect(workspace), *map(_plugin, registry.plugin_names())]
     endpoints: dict[tuple[str, str, str | None], Route] = {}
-    for role in ROLES:
+    settings = workspace.settings
+    audited = settings.find(*(f"CAMPAIGN_AUDITOR_{part}" for part in ("ENABLED", "PROVIDER", "MODEL")))
+    for role in (*ROLES, AUDITOR) if audited else ROLES:
         try:
             route, why = routing.resolve(workspace.settings, role, {})
             roles[role] = Resolution(_parts(route), why)
@@ -81,7 +84,10 @@ def _database(workspace: Workspace) -> Check:
 def _prefect(workspace: Workspace) -> Check:
     url = workspace.settings.variable("PREFECT_API_URL")
     if url is None:
-        return Check("prefect", True, "an embedded server starts with each run")
+        up = served_by_up(workspace)
+        return Check(
+            "prefect", True, f"{up.api_url} (autoctx up)" if up else "an embedded server starts with each run"
+        )
     try:
         urllib.request.urlopen(f"{url.value.rstrip('/')}/health", timeout=10).close()
     except (OSError, ValueError) as error:

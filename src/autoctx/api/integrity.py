@@ -2,18 +2,21 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 
 from autoctx.api.loading import served_file
 from autoctx.core.case import by_unit
 from autoctx.core.errors import InputError
+from autoctx.core.verdict import WON
 from autoctx.core.workspace import Workspace
 from autoctx.gates import budget, promotion
+from autoctx.knowledge import winners
 from autoctx.reports.events import rewrite_stream
 from autoctx.reports.knowledge_files import write_knowledge
+from autoctx.reports.morning import write_report
 from autoctx.reports.run_files import write_run
-from autoctx.store import bundles, cases, claims, runs, scenarios, trials
+from autoctx.store import bundles, cases, claims, holds, nights, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.trials import Trial
 
@@ -49,6 +52,12 @@ def verify(workspace: Workspace, db: Database) -> Verification:
             kept, summed = claims.total(db, run.run_id), claims.recomputed_total(db, run.run_id)
             if not _close(astuple(kept), astuple(summed)):
                 problems.append(f"run {run.run_id}: its total is {kept}, but its claims add up to {summed}")
+        for night in nights.every(db):
+            spent = nights.total(db, night.id)
+            if cap := night.plan.caps.broken_by(
+                replace(spent, usd=0.0)
+            ):  # an agent's own price can be a guess
+                problems.append(f"night {night.id}: it used more than its {cap}")
     return Verification(not problems, len(known), len(held), len(all_runs), problems)
 
 
@@ -61,6 +70,8 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
         if trial.promoted:
             yield "it promoted without a share of the budget"
         return
+    if trial.promoted and (hold := holds.find(db, trial.id)) and hold.waits_for:
+        yield f"it was served without its {hold.waits_for}"
     pairs, planned = trials.pairs(db, trial.id), cases.load(db, trial.case_set)
     if [pair.unit for pair in pairs] != list(by_unit(planned))[: len(pairs)]:
         yield "its pairs are not the planned cases in the planned order"
@@ -73,13 +84,14 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
     allowed = budget.trial_level(
         (other.promoted_by(trial.created_at) for other in earlier if other.run_id == trial.run_id),
         (other.promoted_by(trial.created_at) for other in earlier if other.id in shared),
+        winners.config_of(db, trial).false_promotions,
     )
     if not math.isclose(trial.level, allowed):
         yield f"its level is {trial.level:.3g}, and the budget gave {allowed:.3g}"
 
     if (stored := trial.verdict) and trial.state != "open":
         fresh = promotion.verdict(pairs, trial.planned, trial.level, trial.clip, trial.margin)
-        decision = "promoted" if stored.decision == "superseded" else stored.decision
+        decision = "promoted" if stored.decision in WON else stored.decision
         if decision != fresh.decision or not _close(astuple(stored)[1:-1], astuple(fresh)[1:-1]):
             yield f"it says {stored.describe()}, but its pairs give {fresh.describe()}"
 
@@ -106,6 +118,8 @@ def rebuild(workspace: Workspace, db: Database) -> tuple[list[str], list[str]]:
         write_knowledge(workspace, db, name)
     for run_id in run_ids:
         write_run(workspace, db, run_id)
+    for night in nights.every(db):
+        write_report(workspace, db, night)
     if run_ids:
         rewrite_stream(workspace, db)
     return names, run_ids

@@ -68,6 +68,6 @@ def stop(db: Database, run_id: str) -> Run:
         run = runs.get(db, run_id)
         if run.status == "running":
             runs.request_stop(db, run_id)
-        elif run.status == "interrupted":
+        elif run.cut_off:
             runs.update(db, run_id, status="stopped", stop_reason="stopped")
         return runs.get(db, run_id)

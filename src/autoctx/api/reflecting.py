@@ -4,9 +4,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from autoctx.api.configuration import routes_for, settle
-from autoctx.api.options import Limits, Options, checked
-from autoctx.api.ownership import cut_short, side_run
 from autoctx.api.serving import remembered_name, write_affected
 from autoctx.core import wording
 from autoctx.core.errors import CallError, Halt, InputError
@@ -16,6 +13,9 @@ from autoctx.core.run import Definition
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.gates.split import falls_sealed
+from autoctx.launch.configuration import routes_for, settle
+from autoctx.launch.options import Limits, Options, checked
+from autoctx.launch.ownership import cut_short, side_run
 from autoctx.memory import causes, sharing
 from autoctx.memory.reflection import Reflector, is_due, plain_instruction
 from autoctx.reports.events import Listener

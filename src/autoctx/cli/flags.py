@@ -62,3 +62,14 @@ routing = _together(
     option("--subtask", default="", help="The subtask at hand."),
 )
 data = option("--data", metavar="FILE", help="Rows to score. Default: the learn cases.")
+run = _together(
+    gens,
+    option("--run-id", help="A name for this run."),
+    option("--seed", type=int, help="The same seed gives the same search."),
+    option("--gate", metavar="rapid|backpressure|trend", help="The draft gate. Default: backpressure."),
+    limits,
+    price,
+    columns,
+    option("--prompt", metavar="FILE", help="Instructions, kept word for word."),
+    agent,
+)

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import click
 
-from autoctx.cli import measuring, memory, reading, running, serving, upkeep
+from autoctx.cli import campaigns, deploying, measuring, memory, reading, running, serving, upkeep
 from autoctx.cli.output import fail
 from autoctx.core.errors import AutoctxError
 from autoctx.core.settings import PREFIX
@@ -25,6 +25,7 @@ app = click.Group(
         *(measuring.evaluate, measuring.compare, measuring.ablate, memory.memory),
         *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
         *(serving.context, serving.promote, serving.rollback, serving.history),
+        *(campaigns.campaign, deploying.up, deploying.queue),
         *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),
     ],
     help="Improves an agent from scored attempts, and serves a change only when a matched trial proves it.",

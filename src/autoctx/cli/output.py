@@ -41,8 +41,11 @@ def columns(rows: Sequence[Sequence[object]]) -> list[str]:
 
 
 @contextmanager
-def progress() -> Iterator["Listener"]:
-    """A line per event; on a terminal, also a spinner with the spend so far."""
+def progress(*, by_run: bool = False) -> Iterator["Listener"]:
+    """A line per event; on a terminal, also a spinner with the spend so far.
+
+    With `by_run`, a line from a night's run starts with its scenario, which ends that run's id.
+    """
     from rich.console import Console
     from rich.text import Text
 
@@ -51,12 +54,16 @@ def progress() -> Iterator["Listener"]:
     with spinner if sys.stderr.isatty() else nullcontext():
 
         def listen(event: Event) -> None:
-            message = harmless(event.message)
+            scenario = re.fullmatch(r".*-\d{8}-[\d.]+-(.+)", event.run_id) if by_run else None
+            message = harmless(f"{scenario[1]}, {event.message}" if scenario else event.message)
             if event.event == "tick":
                 spinner.update(Text(message))
             elif event.event == "warning":
                 console.print(Text(f"Warning: {message}", style="yellow"))
-            elif event.event != "run_finished":  # the command prints that as its result
+            elif event.event not in (
+                "run_finished",
+                "night_finished",
+            ):  # the command prints that as its result
                 console.print(Text(message))
 
         yield listen

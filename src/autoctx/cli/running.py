@@ -22,18 +22,19 @@ def finish(result: "RunResult", as_json: bool) -> None:
         raise Exit(INTERRUPTED)
 
 
+def one_scenario(argument: str | None, flag: str | None) -> str:
+    source = argument or flag
+    if not source or (argument and flag and argument != flag):
+        raise InputError(
+            "Name one scenario or data file, as in `autoctx run data.csv` or `autoctx run grid_ctf`."
+        )
+    return source
+
+
 @command()
 @argument("target", metavar="SCENARIO", required=False)
 @option("--scenario", "-s", help="The same as the argument.")
-@flags.gens
-@option("--run-id", help="A name for this run.")
-@option("--seed", type=int, help="The same seed gives the same search.")
-@option("--gate", metavar="rapid|backpressure|trend", help="The draft gate. Default: backpressure.")
-@flags.limits
-@flags.price
-@flags.columns
-@option("--prompt", metavar="FILE", help="Instructions, kept word for word.")
-@flags.agent
+@flags.run
 @option("--dry-run", is_flag=True, help="Show the plan, its cost and the smallest gain it can confirm.")
 @flags.as_json
 def run(target: str | None, scenario: str | None, dry_run: bool, as_json: bool, **options: Any) -> None:
@@ -41,11 +42,7 @@ def run(target: str | None, scenario: str | None, dry_run: bool, as_json: bool, 
 
     SCENARIO is a built-in or saved scenario, or a CSV, TSV, JSONL or Parquet file.
     """
-    source = target or scenario
-    if not source or (target and scenario and target != scenario):
-        raise InputError(
-            "Name one scenario or data file, as in `autoctx run data.csv` or `autoctx run grid_ctf`."
-        )
+    source = one_scenario(target, scenario)
     from autoctx.api import running
 
     if dry_run:

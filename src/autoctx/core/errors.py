@@ -15,6 +15,10 @@ class InputError(AutoctxError):
     exit_code = 2
 
 
+def explained(error: BaseException) -> str:
+    return str(error) if isinstance(error, AutoctxError) else repr(error)
+
+
 class Halt(Exception):
     """Work has to end here for an ordinary reason, such as a cap or a request to stop."""
 
@@ -24,7 +28,7 @@ class Halt(Exception):
 
     @property
     def on_request(self) -> bool:
-        return self.reason in ("stopped", "interrupted")
+        return self.reason in ("stopped", "interrupted", "shutdown", "deadline")
 
 
 class CallError(Exception):

@@ -3,8 +3,10 @@
 from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
-Role = Literal["competitor", "translator", "analyst", "coach", "architect", "curator"]
-ROLES: tuple[Role, ...] = get_args(Role)
+LoopRole = Literal["competitor", "translator", "analyst", "coach", "architect", "curator"]
+Role = Literal[LoopRole, "campaign_auditor"]
+ROLES: tuple[Role, ...] = get_args(LoopRole)
+AUDITOR: Role = "campaign_auditor"
 Tier = Literal["fast", "mid_tier", "frontier"]
 JsonSchema = dict[str, Any]
 

@@ -1,9 +1,10 @@
 """A run: everything that it needs to be run again, and what it records."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from autoctx.core.audit import Safeguards
 from autoctx.core.route import Role, Route
 from autoctx.core.spend import Caps
 from autoctx.core.text import score
@@ -31,6 +32,16 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class Executor:
+    """Where rollouts are played."""
+
+    mode: Literal["local", "dask"] = "local"
+    address: str = ""
+    """Of a Dask scheduler. Without one, `workers` processes start on this machine."""
+    workers: int = 2
+
+
+@dataclass(frozen=True)
 class RunConfig:
     definition: Definition
     routes: dict[Role, Route]
@@ -49,6 +60,12 @@ class RunConfig:
     by_query: bool = False
     embeddings: str = ""
     margin: float = 0.05
+    executor: Executor = Executor()
+    night: str | None = None
+    """Set when the run is part of a campaign, whose budget `caps` then is."""
+    false_promotions: float = 0.05
+    """The run's share of its campaign's account."""
+    safeguards: Safeguards = field(default_factory=Safeguards)
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,11 @@ class Run:
     updated_at: str
     note: str | None
     """Why the run failed, or why it held no trial."""
+
+    @property
+    def cut_off(self) -> bool:
+        """It ended although nobody asked it to."""
+        return self.status == "interrupted" or self.stop_reason == "shutdown"
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Literal
 
-Decision = Literal["promoted", "refused", "inconclusive", "vetoed", "superseded"]
+Decision = Literal["promoted", "refused", "inconclusive", "vetoed", "superseded", "held", "rejected"]
+WON: tuple[Decision, ...] = ("promoted", "superseded", "held", "rejected")
 Credit = Literal["causal", "paired", "correlated"]
 
 

@@ -12,6 +12,7 @@ FILLER = frozenset(
 )
 NEGATIONS = frozenset({"not", "no", "never", "avoid", "cannot"})
 ALIKE = 0.75
+SHORTEST_RUN, LONGEST_RUN = 4, 10
 RULE = re.compile(r"(?:when|if|whenever) (.+?)(?:,| then )(.+)")
 
 
@@ -72,10 +73,24 @@ def clash(one: str, other: str) -> bool:
     return repeats(one, other) or contradicts(one, other)
 
 
-def quotes(text: str, source: str, least_words: int = 4) -> bool:
+def quotes(text: str, source: str, least_words: int = SHORTEST_RUN) -> bool:
     """The text holds the whole source, or ten of its words in a row."""
     haystack, words = f" {' '.join(_words(text))} ", _words(source)
-    run = min(len(words), 10)
-    return run >= least_words and any(
-        f" {' '.join(words[start : start + run])} " in haystack for start in range(len(words) - run + 1)
-    )
+    length = min(len(words), LONGEST_RUN)
+    return length >= least_words and any(f" {run} " in haystack for run in _runs(words, length))
+
+
+def telling_runs(source: str) -> set[str]:
+    """What a text must hold one of to quote this source."""
+    words = _words(source)
+    return _runs(words, min(len(words), LONGEST_RUN)) if len(words) >= SHORTEST_RUN else set()
+
+
+def runs(text: str) -> set[str]:
+    """Each run of words by which this text could quote another."""
+    words = _words(text)
+    return {run for length in range(SHORTEST_RUN, LONGEST_RUN + 1) for run in _runs(words, length)}
+
+
+def _runs(words: list[str], length: int) -> set[str]:
+    return {" ".join(words[start : start + length]) for start in range(len(words) - length + 1)}

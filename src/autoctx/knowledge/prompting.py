@@ -23,13 +23,20 @@ _templates = Environment(
 
 
 def request(
-    route: Route, template: str, form: type[BaseModel], sections: Mapping[str, Sequence[str]]
+    route: Route,
+    template: str,
+    form: type[BaseModel],
+    sections: Mapping[str, Sequence[str]],
+    whole: Mapping[str, str] | None = None,
 ) -> Request:
-    """Each section is a list with its most useful items first. Their text is never read as a template."""
+    """Each section is a list with its most useful items first. Their text is never read as a template.
+
+    The texts in `whole` are never cut.
+    """
 
     def render(filled: Mapping[str, str]) -> str:
         return _templates.get_template(f"{template}.jinja").render(
-            **filled, form=form.model_fields, constrained=route.constrained
+            **filled, **(whole or {}), form=form.model_fields, constrained=route.constrained
         )
 
     # Measured with every optional heading present.

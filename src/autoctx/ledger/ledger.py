@@ -84,9 +84,15 @@ class Ledger:
                     pause = 0.0
 
     def _claim(self, call: Call[T]) -> Claim | Result:
-        while (claim := self.books.claim(call.key, call.purpose, call.reserve, call.endpoint)) is None:
+        while (claim := self._ask(call)) is None:
             pass
         return claim
+
+    def _ask(self, call: Call[T]) -> Claim | Result | None:
+        return self.books.claim(call.key, call.purpose, call.reserve, call.endpoint)
+
+    def _halted(self) -> bool:
+        return bool(self.books.halted) or self.books.seconds_left <= 0
 
     def _dispatch(self, call: Call[T], claim: Claim) -> T:
         try:
@@ -116,7 +122,7 @@ class Ledger:
     def _back_off(self, pause: float) -> None:
         until = time.monotonic() + pause
         while (left := until - time.monotonic()) > 0:
-            if self.books.halted or self.books.seconds_left <= 0:
+            if self._halted():
                 return
             time.sleep(min(left, 0.1))
 

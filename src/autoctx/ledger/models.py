@@ -39,9 +39,11 @@ def without_thinking(reply: Reply) -> Reply:
 
 
 class Models:
-    def __init__(self, ledger: Ledger, settings: Settings) -> None:
+    def __init__(
+        self, ledger: Ledger, settings: Settings, clients: dict[Route, Client] | None = None
+    ) -> None:
         self.ledger, self.settings = ledger, settings
-        self._clients: dict[Route, Client] = {}
+        self._clients = {} if clients is None else clients
         self._lock = threading.Lock()
 
     def ask(
@@ -68,4 +70,6 @@ class Models:
                 raise PaidError(reply.fault or "the model's reply has no content", charge)
             return reply, charge
 
-        return self.ledger.call(Call(key, route.role, Reply, reserve, send, timeout, endpoint_of(route.base_url)))
+        return self.ledger.call(
+            Call(key, route.role, Reply, reserve, send, timeout, endpoint_of(route.base_url))
+        )

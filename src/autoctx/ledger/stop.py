@@ -20,14 +20,14 @@ class Stop:
         return self.reason
 
     @contextmanager
-    def on_signal(self, number: signal.Signals, reason: str) -> Iterator[None]:
+    def on_signal(self, number: signal.Signals, reason: Callable[[], str]) -> Iterator[None]:
         """The first signal lets calls in flight finish, since they are paid for. The second does not."""
         if threading.current_thread() is not threading.main_thread():
             yield
             return
 
         def handle(*_: object) -> None:
-            self.ask(reason)
+            self.ask(reason())
             signal.signal(number, signal.default_int_handler if number == signal.SIGINT else before)
 
         before = signal.signal(number, handle)

@@ -2,13 +2,13 @@
 
 import ipaddress
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from typing import get_args
 from urllib.parse import urlsplit
 
 from autoctx.core.errors import InputError
-from autoctx.core.route import ROLES, Role, Route, Tier
+from autoctx.core.route import AUDITOR, ROLES, Role, Route, Tier
 from autoctx.core.settings import PREFIX, Setting, Settings, one_of
 
 Prices = Mapping[str, tuple[float, float]]
@@ -49,6 +49,7 @@ HOSTED_TIERS: dict[Role, Tier] = {
     "coach": "frontier",
     "architect": "mid_tier",
     "curator": "fast",
+    AUDITOR: "mid_tier",
 }
 # A loopback address can be a proxy to a paid service, and these names give that away.
 HOSTED_MODEL = re.compile(r"(^|/)(claude-|gpt-\d|o\d|gemini-)|cloud$")
@@ -57,6 +58,20 @@ HOSTED_MODEL = re.compile(r"(^|/)(claude-|gpt-\d|o\d|gemini-)|cloud$")
 def routes(settings: Settings, prices: Prices) -> dict[Role, Route]:
     resolved = {role: resolve(settings, role, prices)[0] for role in ROLES}
     return {role: route for role, route in resolved.items() if route}
+
+
+def auditor(settings: Settings, prices: Prices, proposers: Iterable[Route]) -> Route:
+    """A model that wrote a change would excuse its own habits, whichever address it is reached at."""
+    route, name = resolve(settings, AUDITOR, prices)[0], f"{PREFIX}CAMPAIGN_AUDITOR"
+    if route is None:
+        raise InputError(f"The audit needs a model. Set {name}_PROVIDER and {name}_MODEL.")
+    for other in proposers:
+        if len({model.rpartition("/")[2].casefold() for model in (route.model, other.model)}) == 1:
+            raise InputError(
+                f"The auditor must not be the model that proposes, and the {other.role} is also "
+                f"{other.model!r}. Name another in {name}_MODEL."
+            )
+    return route
 
 
 def resolve(settings: Settings, role: Role, prices: Prices) -> tuple[Route | None, dict[str, str]]:
@@ -133,12 +148,13 @@ def _looks_local(vendor: Vendor, url: str) -> bool:
 def _model(settings: Settings, role: Role, provider: str, tier: Tier) -> Setting:
     defaults = VENDORS[provider].models
     shared = ["MODEL_TIER_" + tier.upper(), "LOCAL_MODEL", "AGENT_DEFAULT_MODEL"]
+    own = "CAMPAIGN_AUDITOR_MODEL" if role == AUDITOR else f"MODEL_{role.upper()}"
     inherits = _shares_provider(settings, provider) or not defaults
-    found = settings.find(f"MODEL_{role.upper()}", *(shared if inherits else []))
+    found = settings.find(own, *(shared if inherits else []))
     if found is None and not defaults:
         raise InputError(
             f"No model is named for the {role} on {provider}. Set {PREFIX}LOCAL_MODEL or "
-            f"{PREFIX}AGENT_DEFAULT_MODEL for every role, or {PREFIX}MODEL_{role.upper()} for this one."
+            f"{PREFIX}AGENT_DEFAULT_MODEL for every role, or {PREFIX}{own} for this one."
         )
     return found or Setting(defaults[tier], f"default for {tier}")
 

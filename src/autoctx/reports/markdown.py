@@ -17,9 +17,9 @@ def link(text: str, target: Path, page: Path) -> str:
     return f"[{label}]({quote(os.path.relpath(target, page.parent), errors='surrogateescape')})"
 
 
-def fenced(text: str) -> list[str]:
+def fenced(text: str, language: str = "text") -> list[str]:
     fence = "`" * max(3, *(len(run) + 1 for run in re.findall("`*", text)))
-    return [f"{fence}text", text, fence]
+    return [f"{fence}{language}", text, fence]
 
 
 def section(title: str, items: Iterable[str]) -> list[str]:

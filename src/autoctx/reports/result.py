@@ -3,12 +3,13 @@
 import shlex
 from dataclasses import dataclass
 
+from autoctx.core.audit import Hold
 from autoctx.core.bundle import describe_change
 from autoctx.core.run import Status
 from autoctx.core.spend import Spend
 from autoctx.core.text import count
 from autoctx.core.verdict import Verdict
-from autoctx.store import bundles, claims, generations, runs, scenarios, trials
+from autoctx.store import bundles, claims, generations, holds, runs, scenarios, trials
 from autoctx.store.database import Database
 
 STOP_REASONS = {
@@ -23,8 +24,28 @@ STOP_REASONS = {
     "max_minutes": "it reached --max-minutes",
     "stopped": "it was asked to stop",
     "interrupted": "of Ctrl-C",
+    "shutdown": "its process was shut down",
+    "deadline": "the deadline came",
     "error": "of an error",
 }
+
+
+def because(stop_reason: str, night: str | None) -> str:
+    if night and stop_reason.startswith("max_"):
+        what = {"max_usd": "money", "max_minutes": "time"}.get(stop_reason, stop_reason.removeprefix("max_"))
+        return f"the night had no more {what} for it"
+    return STOP_REASONS[stop_reason]
+
+
+def advice(hold: Hold, scenario: str) -> str:
+    """What a person can do about a winner that is held."""
+    name = shlex.quote(scenario)
+    reject = f"autoctx campaign reject {name}"
+    if hold.waits_for == "approval":
+        return f"Serve it: autoctx campaign approve {name}. Or drop it: {reject}"
+    if hold.audit and hold.audit.conclusive:
+        return f"Drop it: {reject}. If the audit is wrong, `autoctx promote --force` serves it on your word."
+    return f"Audit it again, with no new trial: autoctx campaign audit {name}"
 
 
 @dataclass(frozen=True)
@@ -49,9 +70,16 @@ class RunResult:
     note: str | None
     loads_by_query: bool = False
     """The served bundle needs each input as its query."""
+    hold: Hold | None = None
+    """The audit and approval of the trial's winner."""
+    night: str | None = None
+
+    @property
+    def held(self) -> bool:
+        return self.verdict is not None and self.verdict.decision == "held"
 
     def summary(self) -> list[str]:
-        why = f", because {STOP_REASONS[self.stop_reason]}" if self.stop_reason else ""
+        why = f", because {because(self.stop_reason, self.night)}" if self.stop_reason else ""
         lines = [
             f"Run {self.run_id}: {self.status} after {count(self.generations_executed, 'generation')}{why}."
         ]
@@ -59,10 +87,12 @@ class RunResult:
             lines.append(f"Error: {self.note}")
         if not self.model_consulted:
             lines.append("No model was consulted: every proposal came from a model-free search.")
-        label = " (unconfirmed)" if self.unconfirmed and not self.promoted else ""
+        label = " (unconfirmed)" if self.unconfirmed and not (self.promoted or self.held) else ""
         lines.append(f"Learned: {self.learned}{label}.")
         if self.verdict:
             lines.append(f"Verdict: {self.verdict.describe()}.")
+            if self.hold and (self.hold.mode != "rules" or self.hold.approval or self.held):
+                lines.append(f"Before serving: {self.hold.describe()}.")
         elif self.status == "completed":
             lines.append(f"Verdict: no trial was held: {self.note or 'the caps left no room for one'}.")
         return [*lines, f"Cost: {self.spend.describe()}.", *self._next_steps()]
@@ -76,13 +106,17 @@ class RunResult:
                 f"Use it: autoctx context {name}{flag}, "
                 f"or in Python autoctx.load_context({self.scenario!r}{keyword})."
             )
+        elif self.hold and self.held:
+            steps.append(advice(self.hold, self.scenario))
         elif self.unconfirmed:
             steps.append(
                 f"The draft is unconfirmed, and is not served. Read it: autoctx context {name} --draft"
             )
+        if self.night:
+            return steps
         if self.status not in ("completed", "running"):
             steps.append(f"Go on: autoctx resume {run}")
-        elif not self.promoted and (self.stop_reason or "").startswith("max_"):
+        elif not (self.promoted or self.held) and (self.stop_reason or "").startswith("max_"):
             flag = (self.stop_reason or "").replace("_", "-")
             steps.append(f"Go on with a higher cap: autoctx resume {run} --{flag} N")
         return steps
@@ -115,4 +149,6 @@ def result_of(db: Database, run_id: str) -> RunResult:
             model_consulted=run.agent_provider != "deterministic",
             note=run.note,
             loads_by_query=bundles.load(db, served).loading is not None,
+            hold=holds.find(db, trial.id) if trial else None,
+            night=state.night,
         )

@@ -61,11 +61,11 @@ def fingerprint(key: str) -> int:
 
 
 def fingerprints(db: Database, skipped: int) -> tuple[Any, int]:
-    """Of the results after the first `skipped`, as a sorted array; and how many results there are."""
+    """Of the results after the first `skipped`, sorted; and where to go on. Use in a transaction."""
     found = db.column(
         "SELECT (md5_number_upper(key) >> 1)::BIGINT FROM results WHERE rowid >= ? ORDER BY 1", skipped
     )
-    return found, skipped + len(found)
+    return found, db.value("SELECT coalesce(max(rowid) + 1, 0) FROM results")
 
 
 def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int) -> dict[str, Result]:

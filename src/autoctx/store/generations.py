@@ -49,3 +49,12 @@ def attempts(db: Database, run_id: str, generation: int | None = None) -> list[S
         generation,
     )
     return [StoredAttempt(*row) for row in rows]
+
+
+def attempts_by(db: Database, bundle: str, most: int) -> list[str]:
+    rows = db.query(
+        "SELECT attempt FROM attempts WHERE bundle = ? GROUP BY attempt ORDER BY min(rowid) LIMIT ?",
+        bundle,
+        most,
+    )
+    return [attempt for (attempt,) in rows]

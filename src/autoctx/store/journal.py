@@ -1,8 +1,8 @@
 """A write-ahead log for the rows that each call adds.
 
 A DuckDB commit takes milliseconds of CPU and locks out every other process. So claims and results are made
-durable here, a line at a time, and whoever next reads their tables folds them in. The database records how far
-it has folded, in the same transaction, so a kill at any point neither loses nor repeats a row.
+durable here, a line at a time, and whoever next reads their tables folds them in. The database records how
+far it has folded in the same transaction, so a kill at any point neither loses nor repeats a row.
 """
 
 import json

@@ -9,7 +9,7 @@ from autoctx.core.run import Event, Run, RunConfig, now
 from autoctx.store import locks
 from autoctx.store.database import Database
 
-Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect"]
+Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect", "audit"]
 _RUN = ", ".join(field.name for field in fields(Run))
 
 
@@ -27,6 +27,7 @@ class State:
     leg: int
     failures_from: int
     seconds: float
+    night: str | None
 
 
 def create(db: Database, run_id: str, kind: Kind, config: RunConfig, config_json: str, epoch: str) -> None:
@@ -39,7 +40,8 @@ def create(db: Database, run_id: str, kind: Kind, config: RunConfig, config_json
         "status": "running",
         "target_generations": config.generations,
         "agent_provider": "+".join(providers) or "deterministic",
-        "executor_mode": "local",
+        "executor_mode": config.executor.mode,
+        "night": config.night,
         "config": config_json,
         "created_at": now(),
         "updated_at": now(),
@@ -74,8 +76,17 @@ def of_kind(db: Database, kind: Kind) -> list[Run]:
     return _select(db, "kind = ?", kind)
 
 
+def of_night(db: Database, night: str, kind: Kind | None = None) -> list[Run]:
+    return _select(db, "night = $1 AND ($2 IS NULL OR kind = $2)", night, kind)
+
+
 def every(db: Database) -> list[Run]:
     return _select(db, "true")
+
+
+def latest_epoch(db: Database, scenario: str) -> str:
+    sql = "SELECT arg_max(epoch, created_at) FROM runs WHERE scenario = ? AND kind = 'improve'"
+    return str(db.value(sql, scenario))
 
 
 def state(db: Database, run_id: str) -> State:

@@ -43,6 +43,10 @@ class Trial:
     def promoted(self) -> bool:
         return self.verdict is not None and self.verdict.decision == "promoted"
 
+    @property
+    def held(self) -> bool:
+        return self.verdict is not None and self.verdict.decision == "held"
+
     def promoted_by(self, time: str) -> bool:
         return self.promoted and self.updated_at <= time
 

@@ -3,7 +3,7 @@ CREATE TABLE journal (name VARCHAR NOT NULL, folded BIGINT NOT NULL);
 INSERT INTO journal VALUES ('', 0);
 
 -- Campaign files that `up` starts by their schedule.
-CREATE TABLE schedules (campaign VARCHAR NOT NULL, path VARCHAR NOT NULL);
+CREATE TABLE schedules (campaign VARCHAR NOT NULL, path VARCHAR NOT NULL, since VARCHAR NOT NULL);
 -- One execution of a campaign.
 CREATE TABLE nights (
     id VARCHAR NOT NULL,
@@ -39,6 +39,7 @@ CREATE TABLE holds (
     trial INTEGER NOT NULL,
     audit VARCHAR NOT NULL,
     approval BOOLEAN NOT NULL,
-    approved_at VARCHAR
+    approved_at VARCHAR,
+    cancel_requested BOOLEAN NOT NULL DEFAULT false
 );
 CREATE TABLE audits (trial INTEGER NOT NULL, audit VARCHAR NOT NULL); -- JSON; the last row for a trial stands

@@ -1,10 +1,9 @@
 """Reads what the user named into a scenario that is ready to run. Nothing is stored or spent."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autoctx.api.options import DATA_ONLY, Options
 from autoctx.core.bundle import tally
 from autoctx.core.case import Case
 from autoctx.core.codec import decode, encode
@@ -14,6 +13,7 @@ from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.split import split
 from autoctx.knowledge.inheritance import outdated
+from autoctx.launch.options import DATA_ONLY, Options
 from autoctx.scenarios import registry
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.data import columns, rows, scorers, table
@@ -36,6 +36,7 @@ class Prepared:
     notes: list[str]
     gone: frozenset[str] = frozenset()
     """Answers of a closed set that the last run's data had, and this data has not."""
+    functions: Functions = field(default_factory=Functions)
 
 
 def with_functions(values: Mapping[str, object]) -> tuple[dict[str, object], Functions]:
@@ -117,7 +118,7 @@ def prepare(
     definition = Definition(name, registry.DATA, encode(scenario.options), *sets)
     routes = {role: other for role, other in routes.items() if role != "competitor"}
     routes |= {"competitor": route} if route else {}
-    return Prepared(definition, scenario, learn, sealed, routes, notes, gone)
+    return Prepared(definition, scenario, learn, sealed, routes, notes, gone, functions)
 
 
 def _plugin(db: Database, name: str, options: Options, routes: dict[Role, Route]) -> Prepared:

@@ -5,11 +5,11 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager, nullcontext
 
-from autoctx.api.configuration import create_run, new_run_id
 from autoctx.core.errors import AutoctxError, Halt, InputError
 from autoctx.core.run import RunConfig
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
+from autoctx.launch.configuration import create_run, new_run_id
 from autoctx.ledger.books import Books
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
@@ -50,7 +50,7 @@ def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None
     ledger.on_wait = show
     with (
         closing(books),
-        nullcontext() if stop else books.stop.on_signal(signal.SIGINT, "interrupted"),
+        nullcontext() if stop else books.stop.on_signal(signal.SIGINT, lambda: "interrupted"),
         log.db.bursts(),
     ):
         yield Models(ledger, settings)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from statistics import fmean
 
-from autoctx.api.preparation import Prepared
 from autoctx.core.context import Context
 from autoctx.core.route import Request, Route, Usage
 from autoctx.core.run import RunConfig
@@ -14,6 +13,7 @@ from autoctx.core.text import count, tokens
 from autoctx.gates import power
 from autoctx.knowledge.prompting import CAPS
 from autoctx.knowledge.search import WINDOW
+from autoctx.launch.preparation import Prepared
 from autoctx.providers import prices
 from autoctx.scenarios.data.scenario import DataScenario
 from autoctx.store.database import Database
@@ -63,12 +63,14 @@ class Plan:
         ]
 
 
-def make_plan(db: Database, prepared: Prepared, config: RunConfig) -> Plan:
-    trial, caps = next_trial(db, prepared.sealed, config.seed, None), config.caps
+def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int = 1) -> Plan:
+    """In a campaign, it assumes an even share of the caps."""
+    trial, caps = next_trial(db, prepared.sealed, config, None), config.caps
     agent, each = _agent(prepared, config)
     calls = caps.max_calls if isinstance(prepared.scenario, DataScenario) else None
     money = caps.max_usd / each if caps.max_usd is not None and each else None
     budget = min(limit for limit in (caps.max_rollouts, calls, money, math.inf) if limit is not None)
+    budget /= sharers
 
     kept = reserve(config, trial, USUAL_GAIN, budget)
     per_generation = 2 * min(config.round_size, len(prepared.learn))

@@ -1,0 +1,133 @@
+"""Settles every setting of a run, so that resuming needs none of them again."""
+
+import uuid
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from importlib.util import find_spec
+from typing import Literal
+
+from autoctx.core.audit import AuditMode, Safeguards
+from autoctx.core.codec import encode
+from autoctx.core.errors import InputError
+from autoctx.core.route import Role, Route
+from autoctx.core.run import Definition, Executor, RunConfig
+from autoctx.core.settings import PREFIX, Settings, one_of
+from autoctx.core.spend import Caps
+from autoctx.gates.budget import BUDGET
+from autoctx.knowledge.growth import Policy
+from autoctx.launch.options import Options
+from autoctx.launch.preparation import Prepared
+from autoctx.ledger.models import check_route
+from autoctx.providers import limits, routing
+from autoctx.scenarios.data.options import Functions
+from autoctx.scenarios.registry import DATA
+from autoctx.store import runs
+from autoctx.store.database import Database
+
+CONCURRENCY = 4
+WIDEST_MARGIN = 0.25
+MODES: tuple[Literal["local", "dask"], ...] = ("local", "dask")
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What a campaign settles for each of its runs."""
+
+    night: str | None = None
+    scenarios: int = 1
+    false_promotions: float = BUDGET
+    audit: AuditMode | None = None
+    audit_seconds: float = Safeguards.seconds
+    approval: bool = False
+
+
+def routes_for(settings: Settings, prices: list[str]) -> dict[Role, Route]:
+    return routing.routes(settings, routing.parse_prices(prices))
+
+
+def check_routes(settings: Settings, routes: Iterable[Route], caps: Caps) -> None:
+    limits.rates(settings)
+    for route in routes:
+        check_route(settings, route, caps)
+
+
+def configure(
+    settings: Settings, prepared: Prepared, options: Options, shared: Shared | None = None
+) -> RunConfig:
+    """A lone run is a campaign of one."""
+    shared, size = shared or Shared(), prepared.scenario.round_size
+    if options.max_rollouts:
+        size = max(4, min(size, options.max_rollouts // shared.scenarios // 12))  # small rounds learn more
+    config = settle(settings, prepared.definition, prepared.routes, options, size)
+    audit = shared.audit or ("required" if settings.flag("CAMPAIGN_AUDITOR_ENABLED", False) else "rules")
+    route = None if audit == "rules" else auditor_for(settings, config, options.price)
+    check_routes(settings, [route] if route else [], config.caps)
+    return replace(
+        config,
+        executor=executor_for(settings, prepared.functions),
+        night=shared.night,
+        false_promotions=shared.false_promotions / shared.scenarios,
+        safeguards=Safeguards(audit, route, shared.audit_seconds, shared.approval),
+    )
+
+
+def auditor_for(settings: Settings, config: RunConfig, prices: list[str]) -> Route:
+    writers = ("coach",) if config.definition.plugin == DATA else ("coach", "competitor")
+    proposers = [route for role, route in config.routes.items() if role in writers]
+    return routing.auditor(settings, routing.parse_prices(prices), proposers)
+
+
+def executor_for(settings: Settings, functions: Functions, stored: Executor | None = None) -> Executor:
+    """Today's setting wins over a stored one: a cluster comes and goes, and the results are the same."""
+    mode = settings.find("EXECUTOR_MODE")
+    if mode is None:
+        executor = stored or Executor()
+    else:
+        address, workers = settings.text("DASK_ADDRESS", ""), settings.number("DASK_WORKERS", 2, 1)
+        executor = Executor(one_of(mode, MODES), address, workers)
+    if executor.mode == "dask" and find_spec("prefect_dask") is None:
+        raise InputError("Dask is not installed. From autoctx's folder, run pip install '.[dask]'.")
+    if executor.mode == "dask" and (functions.agent or functions.scorer):
+        raise InputError("A Python object cannot go to a Dask worker. Name it as module:function.")
+    return executor
+
+
+def settle(
+    settings: Settings, definition: Definition, routes: dict[Role, Route], options: Options, size: int = 1
+) -> RunConfig:
+    caps = options.caps()
+    check_routes(settings, routes.values(), caps)
+    policy, margin = Policy.of(settings), settings.number("NO_WORSE_MARGIN", 0.05, 0.0)
+    if margin > WIDEST_MARGIN:
+        raise InputError(f"{PREFIX}NO_WORSE_MARGIN must be at most {WIDEST_MARGIN}, not {margin}.")
+    return RunConfig(
+        definition=definition,
+        routes=routes,
+        caps=caps,
+        generations=options.gens,
+        seed=settings.number("SEED_BASE", 0, 0) if options.seed is None else options.seed,
+        concurrency=options.concurrency or CONCURRENCY,
+        gate=options.gate,
+        min_delta=settings.number("BACKPRESSURE_MIN_DELTA", 0.005, 0.0),
+        round_size=settings.number("MATCHES_PER_GENERATION", size, 1),
+        architect_every=settings.number("ARCHITECT_EVERY_N_GENS", 3, 1),
+        max_retries=settings.number("MAX_RETRIES", 2, 0),
+        context_tokens=policy.token_cap,
+        by_query=policy.by_query,
+        embeddings=policy.embeddings,
+        margin=margin,
+    )
+
+
+def new_run_id(kind: str = "run") -> str:
+    return f"{kind}_{uuid.uuid4().hex[:10]}"
+
+
+def create_run(db: Database, run_id: str, kind: runs.Kind, config: RunConfig, epoch: str) -> None:
+    with db.transaction():
+        if runs.exists(db, run_id):
+            raise InputError(
+                f"The run {run_id!r} already exists. Go on with `autoctx resume {run_id}`, "
+                "or choose another --run-id."
+            )
+        runs.create(db, run_id, kind, config, encode(config), epoch)
