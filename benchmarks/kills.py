@@ -71,14 +71,18 @@ class Night:
 
         db = Database(Workspace(self.folder).database, create=False)
         journal.fold(db)
-        replies = (json.loads(value) for (value,) in db.query("SELECT value FROM results WHERE state = 'done'"))
+        replies = (
+            json.loads(value) for (value,) in db.query("SELECT value FROM results WHERE state = 'done'")
+        )
         stored = {json.loads(reply["text"])["serial"] for reply in replies}
         self.doubt = report["spend"]["in_doubt"] if report else 0
         self.repeats = len(sent) - len(set(sent))
         tally[FAULTS[1]] += max(0, self.repeats - self.doubt)
 
         announced = re.findall(r"(alpha|beta)\W+gen (\d+):", self.log.read_text())
-        kept = db.query("SELECT scenario, generation_index::VARCHAR FROM generations JOIN runs USING (run_id)")
+        kept = db.query(
+            "SELECT scenario, generation_index::VARCHAR FROM generations JOIN runs USING (run_id)"
+        )
         tally["generations announced"] += len(announced)
         tally[FAULTS[2]] += len(set(announced) - set(kept)) + len(self.committed - stored)
         tally[FAULTS[2]] += max(0, len(sent) - len(stored) - self.doubt)

@@ -52,7 +52,9 @@ def main(cases="5000", rounds="3"):
             ours, result = timed(provider, [*argv, "--json"], folder)
             assert json.loads(result)["spend"]["calls"] == len(provider.requests) == cases
             bare, _ = timed(provider, [sys.executable, "-c", BARE], folder, b"\n".join(provider.requests))
-            print(f"evaluate {ours:.0f} calls a second, the bare loop {bare:.0f}: {ours / bare:.0%}", flush=True)
+            print(
+                f"evaluate {ours:.0f} calls a second, the bare loop {bare:.0f}: {ours / bare:.0%}", flush=True
+            )
 
 
 if __name__ == "__main__":

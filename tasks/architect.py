@@ -14,7 +14,7 @@ def architect(session: Session, number: int) -> Pipeline:
     pipeline, names = session.search.pipeline, session.proposers
     change = None
     if "architect" in session.config.routes:
-        past = generations.of_run(session.db, session.run_id)[-20:]
+        past = generations.of_run(session.db, session.run_id, last=20)
         sections = {
             "proposers": [
                 f"- {n}: won {pipeline.record(n).wins}, lost {pipeline.record(n).losses}" for n in names

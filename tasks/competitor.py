@@ -40,12 +40,12 @@ def competitor(session: Session, number: int, parent: Bundle, spare: int) -> lis
 def propose_strategy(
     session: Session, number: int, parent: Bundle, space: StrategySpace, analysis: Analysis
 ) -> str | None:
-    past = generations.of_scenario(session.db, session.name, session.search.epoch)
+    past = generations.of_scenario(session.db, session.name, session.search.epoch, last=40)
     sections = {
         "task": [session.scenario.description],
         "parameters": [space.describe()],
         "playbook": prompting.playbook_lines(parent),
-        "history": [f"- {g.change}: {g.reason}" for g in reversed(past[-40:]) if g.child],
+        "history": [f"- {g.change}: {g.reason}" for g in reversed(past) if g.child],
         "findings": [f"- {line}" for line in analysis.findings + analysis.patterns],
     }
     return consult(session, number, "competitor", forms.strategy_form(space), sections)

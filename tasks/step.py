@@ -34,6 +34,15 @@ class _Sealed:
     def __init__(self, value: Any) -> None:
         self.value = value
 
+    def take(self) -> Any:
+        """Prefect keeps every result until its flow ends."""
+        value, self.value = self.value, None
+        return value
+
+    def __reduce__(self) -> tuple[type, tuple[None]]:
+        """A task that goes to Dask takes its parent's arguments along, and has no use for them."""
+        return _Sealed, (None,)
+
 
 def _unexpected(task: object, task_run: object, state: State[Any]) -> bool:
     """A wrong key would only be met again."""
@@ -66,7 +75,7 @@ def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], C
         @wraps(work)
         def run(*arguments: P.args, **keywords: P.kwargs) -> T:
             title = heading.get() + template.format(**dict(zip(names, arguments, strict=False)), **keywords)
-            result: T | _Halted = as_task(title, _Sealed(lambda: work(*arguments, **keywords))).value
+            result: T | _Halted = as_task(title, _Sealed(lambda: work(*arguments, **keywords))).take()
             if isinstance(result, _Halted):
                 raise Halt(result.reason)
             return result

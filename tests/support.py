@@ -3,6 +3,7 @@
 import csv
 import json
 import re
+import socket
 import subprocess
 import sys
 import time
@@ -146,3 +147,28 @@ def advised(text, context):
 
 def lesson(topic, label=None):
     return f"When the note mentions topic{topic}x, answer {label or LABELS[topic % len(LABELS)]}"
+
+
+def write_campaign(scenarios, name="night.yaml", budget=None, **settings):
+    """JSON is YAML too."""
+    content = {"scenarios": scenarios, "budget": budget or {"rollouts": 5000}} | settings
+    Path(name).write_text(json.dumps(content, indent=1), encoding="utf-8")
+    return name
+
+
+def two_tasks(**options):
+    """Campaign entries for two files of the toy task that share no row."""
+    return [
+        {"scenario": write_csv(rows(start=start), f"{name}.csv")} | options
+        for name, start in (("alpha", 0), ("beta", 1000))
+    ]
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]
+
+
+def repeats(server):
+    """Requests that a loopback model was sent more than once."""
+    return len(server.seen) - len({json.dumps(seen.body) for seen in server.seen})

@@ -55,7 +55,9 @@ def context_of(bundle: Bundle, query: Query, topic: str | None = None, entry: st
         return Context(Bundle((found,)), bundle)
     if topic:
         held, name = tuple(bundle.of(*ENTRIES)), " ".join(topic.casefold().split())
-        entries = entries_of(held, bundle.loading.embeddings if bundle.loading else "") if held else None
+        entries = (
+            entries_of(Bundle(held), bundle.loading.embeddings if bundle.loading else "") if held else None
+        )
         if entries is None or name not in entries.topics:
             known = brief(", ".join(sorted(set(entries.topics))), 300) if entries else "none"
             raise InputError(f"This bundle has no topic {topic!r}. Its topics are: {known}.")

@@ -76,7 +76,11 @@ def _matches(bundle: Bundle, query: Query, status: str) -> list[Match]:
             return "full" if entry in shown else None
         return "abstract" if short.text == tiers.shortened(entry, tiers.ABSTRACT) else "overview"
 
-    hits = entries_of(held, bundle.loading.embeddings if bundle.loading else "").rank(query) if held else []
+    hits = (
+        entries_of(Bundle(held), bundle.loading.embeddings if bundle.loading else "").rank(query)
+        if held
+        else []
+    )
     return [
         Match(
             h.entry.id,

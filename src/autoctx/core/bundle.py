@@ -87,6 +87,9 @@ class Bundle:
     def digest(self) -> str:
         return digest([component.content for component in self.components])
 
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
     def of(self, *kinds: Kind) -> list[Component]:
         return [component for component in self.components if component.kind in kinds]
 

@@ -61,7 +61,7 @@ def read_campaign(place: Workspace, given: str | Path) -> Campaign:
     except _Fault as fault:
         raise refusal(path, fault.line, fault.cause) from None
     except yaml.MarkedYAMLError as error:
-        mark = error.context_mark if "scanning" in (error.context or "") else error.problem_mark
+        mark = ("scanning" in (error.context or "") and error.context_mark) or error.problem_mark
         hint = 'Indent with spaces, and put "quotes" around a value that starts with * or holds a colon'
         raise refusal(
             path, mark.line + 1 if mark else 1, f"this is not YAML ({error.problem}). {hint}"

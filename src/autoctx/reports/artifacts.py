@@ -27,7 +27,7 @@ class Artifact:
 
 
 def of_search(db: Database, run_id: str, share: float | None) -> list[Artifact]:
-    rows = generations.of_run(db, run_id)
+    rows = generations.of_run(db, run_id, last=MOST_LINES)
     table = [
         {
             "Generation": row.generation_index,
@@ -38,7 +38,7 @@ def of_search(db: Database, run_id: str, share: float | None) -> list[Artifact]:
             "Gate": row.gate_decision,
             "Change": playbook.inline(row.change),
         }
-        for row in rows[-MOST_LINES:]
+        for row in rows
     ]
     scores = Artifact(
         "scores", "table", json.dumps(table), "Scores on learn cases. They steer and prove nothing."

@@ -149,6 +149,8 @@ def _needs(db: Database, night: Night, parts: list[Part]) -> Iterator[str]:
                 yield f"{name} is served, since its audit only advises, but {hold.audit.describe()}."
         if part.run and "rows in all would do" in (part.run.note or ""):
             yield f"{name} needs more rows before a gain can be confirmed."
+        if part.run and "and the caps leave" in (part.run.note or ""):
+            yield f"{name} has a draft that the budget left no room to confirm. Raise it for the next night."
         events = runs.events(db, part.run.run_id) if part.run else []
         yield from dict.fromkeys(f"{name}: {e.message}" for e in events if e.data.get("kind") == "deaf")
     if night.webhook and night.webhook != "delivered":

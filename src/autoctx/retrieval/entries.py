@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 
 import bm25s
 import numpy as np
@@ -50,6 +51,7 @@ class Entries:
         numbers = {topic: number for number, topic in enumerate(by_topic)}
         self._topic_of = np.array([numbers[topic] for topic in self.topics])
         self._own, self._shared = _Words(documents), _Words(list(by_topic.values()))
+        self._shortened = cache(lambda entry, limit: replace(entry, text=tiers.shortened(entry, limit)))
         if embeddings:
             self._meanings = embedder(embeddings).stored([entry.text[:MOST_READ] for entry in held])
 
@@ -67,14 +69,16 @@ class Entries:
         admitted = [i for i, entry in enumerate(self.held) if query.admits(entry)]
         triggers = {i: by for i in admitted if (by := query.trigger(self.held[i]))}
         least = max(WEAKEST * total[admitted].max(initial=0), 1e-4)
-        found = [i for i in admitted if i in triggers or total[i] >= least]
-        found.sort(key=lambda i: (i not in triggers, -total[i], -self.held[i].narrowness))
+        enough, scores = (total >= least).tolist(), total.tolist()
+        found = [i for i in admitted if i in triggers or enough[i]]
+        found.sort(key=lambda i: (i not in triggers, -scores[i], -self.held[i].narrowness))
+        counted = {name: (part > 0).tolist() for name, part in parts.items()}
         return [
             Hit(
                 self.held[i],
                 self.topics[i],
-                round(float(total[i]), 4),
-                [triggers[i]] if i in triggers else [name for name, part in parts.items() if part[i] > 0],
+                round(scores[i], 4),
+                [triggers[i]] if i in triggers else [name for name in parts if counted[name][i]],
             )
             for i in found[:MOST_RANKED]
         ]
@@ -87,7 +91,7 @@ class Entries:
         for entry in narrowest(standing + ranked):
             detailed = entry.id in always or entry is ranked[0]
             limit = max(tiers.ABSTRACT, min(tiers.OVERVIEW, room // 2)) if detailed else tiers.ABSTRACT
-            shown = replace(entry, text=tiers.shortened(entry, limit))
+            shown = self._shortened(entry, limit)
             if shown.tokens <= room:
                 room -= shown.tokens
                 loaded[entry] = shown
@@ -99,7 +103,7 @@ class Entries:
         first = [hit.entry for hit in self.rank(query) if hit.topic == topic]
         room, shown = tiers.OVERVIEW, []
         for entry in narrowest([e for e in dict.fromkeys(first + own) if query.admits(e)]):
-            abstract = replace(entry, text=tiers.shortened(entry, tiers.ABSTRACT))
+            abstract = self._shortened(entry, tiers.ABSTRACT)
             if abstract.tokens <= room:
                 room -= abstract.tokens
                 shown.append(abstract)

@@ -49,15 +49,18 @@ def _parts(held: Sequence[Component]) -> list[list[object]]:
 class Precedents:
     def __init__(self, held: Sequence[Component], embeddings: str = "") -> None:
         self.held, self._embeddings = held, embeddings
-        self._marks = [mark_of(precedent.text) for precedent in held]
+        self._places: dict[str, list[int]] = {}
+        for place, precedent in enumerate(held):
+            self._places.setdefault(mark_of(precedent.text), []).append(place)
         self._sizes = np.array([precedent.tokens for precedent in held])
         counted = [Counter(features(precedent.text)) for precedent in held]
         holders = Counter(chain.from_iterable(counted))
         self._rarity = {term: 1 + math.log((len(held) + 1) / (n + 1)) for term, n in holders.items()}
-        self._inputs = np.stack([self._by_words(terms) for terms in counted])
+        inputs = np.stack([self._by_words(terms) for terms in counted])
         if embeddings:
-            self._inputs = _joined(self._inputs, embedder(embeddings).stored([p.text for p in held]))
-        likeness = (self._inputs @ self._inputs.T).astype(np.float64)
+            inputs = _joined(inputs, embedder(embeddings).stored([p.text for p in held]))
+        likeness = (inputs @ inputs.T).astype(np.float64)
+        self._by_feature = np.ascontiguousarray(inputs.T)
         self._inverse = np.linalg.inv(likeness + RIDGE * np.eye(len(held)))
         names: dict[object, int] = {}
         links = [(i, names.setdefault(p, len(names))) for i, parts in enumerate(_parts(held)) for p in parts]
@@ -78,8 +81,9 @@ class Precedents:
         asked = self._by_words(Counter(features(text)))
         if self._embeddings:
             asked = _joined(asked, embedder(self._embeddings).embed([text])[0])
-        near = (self._inputs @ asked).astype(np.float64)
-        out = [i for i, mark in enumerate(self._marks) if mark in hidden]
+        used = np.flatnonzero(asked)
+        near = _times(asked[used], self._by_feature[used]).astype(np.float64)
+        out = sorted(place for mark in set(hidden) for place in self._places.get(mark, ()))
         votes = np.maximum(np.bincount(self._part, self._weights(near, out)[self._holder]), 0)
         shown = np.zeros_like(votes)
         chosen: list[Component] = []
@@ -102,11 +106,17 @@ class Precedents:
 
     def _weights(self, near: Vectors, out: list[int]) -> Vectors:
         """Those of a regression that was fitted without the rows `out`, by the block inverse."""
-        weights: Vectors = self._inverse @ near
+        weights = _times(near, self._inverse)  # which is symmetric
         if out:
             weights -= self._inverse[:, out] @ np.linalg.solve(self._inverse[np.ix_(out, out)], weights[out])
             weights[out] = 0
         return weights
+
+
+def _times(vector: Vectors, matrix: Vectors) -> Vectors:
+    """Not through BLAS, whose threads spin for far longer than this takes."""
+    product: Vectors = np.einsum("i,ij->j", vector, matrix)
+    return product
 
 
 def _joined(by_words: Vectors, by_meaning: Vectors) -> Vectors:

@@ -44,7 +44,7 @@ class Query:
 
     def trigger(self, entry: Component) -> str | None:
         """The event or file pattern by which this query loads the entry. A pattern matches at any depth."""
-        if any(event.casefold() == self.event.casefold() for event in entry.events):
+        if entry.events and any(event.casefold() == self.event.casefold() for event in entry.events):
             return f"event {self.event}"
         for pattern in entry.files:
             anywhere = "*/" + pattern.replace("**/", "*").lstrip("/")

@@ -1,77 +1,102 @@
 """The part of a bundle that one query is shown. Trials and production both come through here."""
 
 from collections.abc import Collection, Iterable
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import TYPE_CHECKING
 
 from autoctx.core.bundle import ENTRIES, Bundle, Component
 from autoctx.core.case import Case, mark_of
+from autoctx.core.loading import Loading
 from autoctx.retrieval.query import Query
 
 if TYPE_CHECKING:
     from autoctx.retrieval.entries import Entries
     from autoctx.retrieval.precedents import Precedents
 
+VIEWS_KEPT = 4096
+
 
 # numpy and bm25s are imported late, so that a bundle which needs neither loads at once.
 @lru_cache(maxsize=8)
-def entries_of(held: tuple[Component, ...], embeddings: str) -> "Entries":
+def entries_of(held: Bundle, embeddings: str) -> "Entries":
     from autoctx.retrieval.entries import Entries
 
-    return Entries(held, embeddings)
+    return Entries(held.components, embeddings)
 
 
 @lru_cache(maxsize=4)
-def _precedents_of(held: tuple[Component, ...], embeddings: str) -> "Precedents":
+def _precedents_of(held: Bundle, embeddings: str) -> "Precedents":
     from autoctx.retrieval.precedents import Precedents
 
-    return Precedents(held, embeddings)
+    return Precedents(held.components, embeddings)
+
+
+class _Shelf:
+    """What `view` needs of a bundle whatever the query, worked out once."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        self.bundle, self.loading, self.entries = bundle, bundle.loading, Bundle(tuple(bundle.of(*ENTRIES)))
+        self.indexed = bool(self.loading and self.loading.indexed and self.entries.components)
+        self.held = Bundle(tuple(bundle.of("precedent")))
+        self.standing = bundle.without(*bundle.of("loading", "precedent", *(ENTRIES if self.indexed else ())))
+        self.scoped = any(entry.scope != "task" or entry.subtask for entry in self.entries.components)
+
+    @cached_property
+    def index(self) -> Component:
+        return index_of(self.bundle)
+
+    @cached_property
+    def example_marks(self) -> set[str]:
+        return {mark_of(example.text) for example in self.bundle.of("example")}
+
+    def view(self, query: Query, hidden: Collection[str]) -> Bundle:
+        shown, loading = self.standing, self.loading
+        if self.scoped and not self.indexed:
+            from autoctx.retrieval.entries import narrowest
+
+            admitted = [entry for entry in self.entries.components if query.admits(entry)]
+            shown = shown.without(*set(self.entries.components) - set(narrowest(admitted)))
+        if loading is None:
+            return shown
+
+        room = loading.tokens - shown.learned_tokens
+        precedents = self._precedents(loading, query, room // 2 if self.indexed else room, hidden)
+        room -= sum(precedent.tokens for precedent in precedents)
+        loaded: list[Component] = []
+        if self.indexed:
+            entries = entries_of(self.entries, loading.embeddings)
+            loaded = [self.index, *entries.load(query, room - self.index.tokens, loading.always).values()]
+        return Bundle((*shown.components, *loaded, *precedents))
+
+    def _precedents(
+        self, loading: Loading, query: Query, room: int, hidden: Collection[str]
+    ) -> list[Component]:
+        if not (self.held.components and loading.precedents):
+            return []
+        if not query.text.strip():
+            from autoctx.retrieval.precedents import sample
+
+            return sample(self.held.components, room)
+        found = _precedents_of(self.held, loading.embeddings)
+        return found.choose(
+            query.text, loading.precedents, loading.ranking, room, {*hidden, *self.example_marks}
+        )
+
+
+_shelf = lru_cache(maxsize=16)(_Shelf)
 
 
 def view(bundle: Bundle, query: Query, hidden: Collection[str] = ()) -> Bundle:
     """What every query gets comes first, so that prompt caches hit. `hidden` holds marks of precedents."""
-    loading, entries = bundle.loading, bundle.of(*ENTRIES)
-    indexed = bool(loading and loading.indexed and entries)
-    shown = bundle.without(*bundle.of("loading", "precedent"), *(entries if indexed else ()))
-    if not indexed and any(entry.scope != "task" or entry.subtask for entry in entries):
-        from autoctx.retrieval.entries import narrowest
-
-        shown = shown.without(*set(entries) - set(narrowest([e for e in entries if query.admits(e)])))
-    if loading is None:
-        return shown
-
-    room = loading.tokens - shown.learned_tokens
-    precedents = _precedents(bundle, query, room // 2 if indexed else room, hidden)
-    room -= sum(precedent.tokens for precedent in precedents)
-    loaded: list[Component] = []
-    if indexed:
-        index = index_of(bundle)
-        found = entries_of(tuple(entries), loading.embeddings).load(
-            query, room - index.tokens, loading.always
-        )
-        loaded = [index, *found.values()]
-    return Bundle((*shown.components, *loaded, *precedents))
+    return _shelf(bundle).view(query, hidden)
 
 
 def index_of(bundle: Bundle) -> Component:
     from autoctx.retrieval import tiers
 
     assert bundle.loading
-    topics = entries_of(tuple(bundle.of(*ENTRIES)), bundle.loading.embeddings).topics
+    topics = entries_of(Bundle(tuple(bundle.of(*ENTRIES))), bundle.loading.embeddings).topics
     return Component("index", tiers.index(topics, bundle.loading.tokens // 4))
-
-
-def _precedents(bundle: Bundle, query: Query, room: int, hidden: Collection[str]) -> list[Component]:
-    held, loading = tuple(bundle.of("precedent")), bundle.loading
-    if not (held and loading and loading.precedents):
-        return []
-    if not query.text.strip():
-        from autoctx.retrieval.precedents import sample
-
-        return sample(held, room)
-    hidden = {*hidden, *(mark_of(example.text) for example in bundle.of("example"))}
-    found = _precedents_of(held, loading.embeddings)
-    return found.choose(query.text, loading.precedents, loading.ranking, room, hidden)
 
 
 class Viewer:
@@ -81,11 +106,17 @@ class Viewer:
         self._marks: dict[str, set[str]] = {}
         for case in known:
             self._marks.setdefault(case.unit, set()).add(case.mark)
+        self._recent = lru_cache(maxsize=VIEWS_KEPT)(self._view)
 
     def __call__(self, bundle: Bundle, case: Case) -> Bundle:
+        return self._recent(bundle, case)
+
+    def _view(self, bundle: Bundle, case: Case) -> Bundle:
         return view(bundle, Query.read(case.input), {case.mark, *self._marks.get(case.unit, ())})
 
     def differ(self, one: Bundle, other: Bundle, case: Case) -> bool:
         """A count in the topic index is no difference, or rounds would go to cases that see only that."""
         first, second = (self(bundle, case).exercised for bundle in (one, other))
-        return first.without(*first.of("index")) != second.without(*second.of("index"))
+        return [c for c in first.components if c.kind != "index"] != [
+            c for c in second.components if c.kind != "index"
+        ]

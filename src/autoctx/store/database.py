@@ -4,6 +4,7 @@ A DuckDB writer locks out every other process, readers too. So each transaction 
 attaches the file to a held in-memory connection, and detaches it again.
 """
 
+import fcntl
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -17,13 +18,14 @@ from filelock import FileLock, Timeout
 
 from autoctx.core.errors import AutoctxError
 from autoctx.core.run import now
+from autoctx.store import flock
 
 Row = tuple[Any, ...]
 ROWS_PER_INSERT = 5000
 LOCK_SECONDS = 600
 GLANCE_SECONDS = 0.05
 """How often a live run looks for others who wait for the file."""
-IDLE_SECONDS = 2.0
+IDLE_SECONDS = 5.0
 
 
 def _attach_sql(path: Path) -> str:
@@ -45,6 +47,7 @@ class Database:
         self._open, self._lingering, self._used = False, 0, 0.0
         if self._on_disk:
             self.locks.mkdir(parents=True, exist_ok=True)
+        self._waiting = self.locks / "waiting"
         self._turnstile = FileLock(self.locks / "turnstile", poll_interval=0.002)
         self._file_lock = FileLock(self.locks / "database", poll_interval=0.002, thread_local=False)
         self._migrate()
@@ -100,7 +103,7 @@ class Database:
     def _attach(self) -> None:
         # A waiter holds the turnstile, so that a busy run cannot retake the lock for ever ahead of it.
         try:
-            with self._turnstile.acquire(LOCK_SECONDS):
+            with flock.held(self._waiting, fcntl.LOCK_SH), self._turnstile.acquire(LOCK_SECONDS):
                 self._file_lock.acquire(LOCK_SECONDS)
         except Timeout as error:
             raise AutoctxError(
@@ -128,15 +131,8 @@ class Database:
                 with self._thread_lock:
                     if not self._file_lock.is_locked:
                         return
-                    if time.monotonic() - self._used > IDLE_SECONDS or self._wanted():
+                    if time.monotonic() - self._used > IDLE_SECONDS or flock.is_held(self._waiting):
                         return self._detach()
-
-    def _wanted(self) -> bool:
-        try:
-            with self._turnstile.acquire(blocking=False):
-                return False
-        except Timeout:
-            return True
 
     def _detach(self) -> None:
         with self._thread_lock:

@@ -24,21 +24,22 @@ def add(db: Database, generation: Generation, played: Sequence[StoredAttempt]) -
         db.insert("attempts", [{"run_id": generation.run_id} | asdict(attempt) for attempt in played])
 
 
-def of_run(db: Database, run_id: str) -> list[Generation]:
-    rows = db.query(
-        f"SELECT {_COLUMNS} FROM generations g WHERE run_id = ? ORDER BY generation_index", run_id
-    )
-    return [Generation(*row) for row in rows]
+def of_run(db: Database, run_id: str, last: int | None = None) -> list[Generation]:
+    sql = f"SELECT {_COLUMNS} FROM generations g WHERE run_id = ? ORDER BY generation_index DESC LIMIT ?"
+    return [Generation(*row) for row in reversed(db.query(sql, run_id, last))]
 
 
-def of_scenario(db: Database, scenario: str, epoch: str | None = None) -> list[Generation]:
+def of_scenario(
+    db: Database, scenario: str, epoch: str | None = None, last: int | None = None
+) -> list[Generation]:
     rows = db.query(
-        f"SELECT {_COLUMNS} FROM generations g JOIN runs r USING (run_id) "
-        "WHERE r.scenario = $1 AND ($2 IS NULL OR r.epoch = $2) ORDER BY r.created_at, g.generation_index",
+        f"SELECT {_COLUMNS} FROM generations g JOIN runs r USING (run_id) WHERE r.scenario = $1 "
+        "AND ($2 IS NULL OR r.epoch = $2) ORDER BY r.created_at DESC, g.generation_index DESC LIMIT $3",
         scenario,
         epoch,
+        last,
     )
-    return [Generation(*row) for row in rows]
+    return [Generation(*row) for row in reversed(rows)]
 
 
 def attempts(db: Database, run_id: str, generation: int | None = None) -> list[StoredAttempt]:

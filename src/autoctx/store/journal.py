@@ -9,13 +9,12 @@ import json
 import os
 import uuid
 import zlib
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, suppress
+from pathlib import Path
 from typing import Any, NamedTuple
 
-from filelock import FileLock
-
 from autoctx.core.run import now
-from autoctx.store import locks
+from autoctx.store import flock, locks
 from autoctx.store.database import Database
 
 Entry = dict[str, Any]
@@ -30,29 +29,35 @@ class Place(NamedTuple):
     offset: int = 0
 
 
-def lock(db: Database) -> FileLock:
+def _lock(db: Database) -> AbstractContextManager[None]:
     """Never wait for the database while holding this."""
-    return FileLock(db.locks / "journal", poll_interval=0.001)
+    return flock.held(db.locks / "journal")
+
+
+def _sync(path: Path) -> None:
+    file = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(file)
+    finally:
+        os.close(file)
 
 
 def append(db: Database, entry: Entry) -> tuple[Place, Place]:
     """Durable on return. Gives where the entry starts and ends."""
     body = json.dumps(entry).encode()
+    line = b"%s%08x%s\n" % (SEAL, zlib.crc32(body), body)
     with ExitStack() as stack:
-        with lock(db):
-            file = stack.enter_context(db.journal.open("a+b"))
-            if file.tell() < NAME_BYTES:
+        with _lock(db):
+            file = stack.enter_context(open(db.journal, "a+b", buffering=0))
+            if (start := file.tell()) < NAME_BYTES:
                 file.truncate(0)
-                file.write(uuid.uuid4().hex.encode())
-                folder = os.open(db.journal.parent, os.O_RDONLY)
-                stack.callback(os.close, folder)
-                os.fsync(folder)
-            start = file.seek(0, os.SEEK_END)
-            file.write(b"%s%08x%s\n" % (SEAL, zlib.crc32(body), body))
-            file.flush()
+                start = file.write(uuid.uuid4().hex.encode())
+                _sync(db.journal.parent)
+            if start < NAME_BYTES or file.write(line) < len(line):
+                raise OSError("the disk took only part of an entry")
         os.fsync(file.fileno())
         name = os.pread(file.fileno(), NAME_BYTES, 0).hex()
-        return Place(name, start), Place(name, start + len(SEAL) + 9 + len(body))
+        return Place(name, start), Place(name, start + len(line))
 
 
 def read(db: Database, after: Place) -> tuple[list[Entry], Place]:
@@ -72,6 +77,8 @@ def fold(db: Database) -> Place:
     with db.transaction():
         entries, end = read(db, Place(*db.query("SELECT name, folded FROM journal")[0]))
         if entries:
+            with suppress(FileNotFoundError):  # or a power cut could leave the file shorter than `end`
+                _sync(db.journal)
             for table in ("claims", "results"):
                 db.insert(table, [row for entry in entries for row in entry.get(table, ())])
             if marks := [mark for entry in entries for mark in entry.get("seen", ())]:
@@ -87,7 +94,7 @@ def clear(db: Database) -> None:
     with ExitStack() as stack:
         with db.transaction():
             fold(db)
-            stack.enter_context(lock(db))
+            stack.enter_context(_lock(db))
             fold(db)  # only what came meanwhile, so that writers wait but a moment
         if db.journal.exists():
             locks.ring(db)

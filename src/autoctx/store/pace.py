@@ -3,9 +3,8 @@
 import time
 from pathlib import Path
 
-from filelock import FileLock
-
 from autoctx.core.hashing import digest
+from autoctx.store import flock
 from autoctx.store.database import Database
 
 FURTHEST = 3600.0
@@ -14,10 +13,6 @@ FURTHEST = 3600.0
 
 def _path(db: Database, endpoint: str) -> Path:
     return db.locks / f"pace-{digest(endpoint)}"
-
-
-def _lock(db: Database) -> FileLock:
-    return FileLock(db.locks / "pace", poll_interval=0.001)
 
 
 def _left(path: Path) -> float:
@@ -33,7 +28,7 @@ def enter(db: Database, endpoint: str, spacing: float) -> float:
     path = _path(db, endpoint)
     if not (spacing or path.exists()):
         return 0.0
-    with _lock(db):
+    with flock.held(db.locks / "pace"):
         left = _left(path)
         if not left and spacing:
             path.write_bytes(b"%f" % (time.time() + spacing))
@@ -44,5 +39,5 @@ def enter(db: Database, endpoint: str, spacing: float) -> float:
 
 def cool_off(db: Database, endpoint: str, seconds: float) -> None:
     path = _path(db, endpoint)
-    with _lock(db):
+    with flock.held(db.locks / "pace"):
         path.write_bytes(b"%f" % (time.time() + max(seconds, _left(path))))
