@@ -2,7 +2,8 @@
 
     python benchmarks/generation_cost.py [grid_ctf|data] [GENERATIONS]
 
-The time inside the game or the agent is measured, and taken out.
+The time inside the game or the agent is measured, and taken out. Choosing what each case is shown
+is part of the figure, and is also given by itself.
 """
 
 import os
@@ -20,6 +21,7 @@ import psutil
 import autoctx
 from autoctx.core.hashing import seeded
 from autoctx.flows.server import embedded
+from autoctx.retrieval.view import Viewer
 from autoctx.scenarios.grid_ctf.scenario import GridCtf
 
 SPAN = 10
@@ -49,32 +51,58 @@ def guesser(text, context):
 
 
 def measure(task, generations, folder):
-    watch, marks = Stopwatch(), []
+    watch, viewing, marks = Stopwatch(), Stopwatch(), []
     (server,) = [p for p in psutil.Process().children() if "uvicorn" in p.cmdline()]
 
     def mark(event):
         if event.event == "generation_completed":
-            marks.append((time.process_time() - watch.seconds, sum(server.cpu_times()[:2]), watch.calls))
+            own = time.process_time() - watch.seconds
+            marks.append((own, viewing.seconds, sum(server.cpu_times()[:2]), watch.calls))
 
     options = {"workspace": folder, "gens": generations + SPAN, "on_event": mark}
-    if task == "data":
-        agent = watch.around(guesser)
-        autoctx.improve(ROWS, agent=lambda text, context: agent(text, context), **options)
-    else:
-        with patch.object(GridCtf, "attempt", watch.around(GridCtf.attempt)):
+    agent = watch.around(guesser)
+    with (
+        patch.object(GridCtf, "attempt", watch.around(GridCtf.attempt)),
+        patch.object(Viewer, "__call__", viewing.around(Viewer.__call__)),
+    ):
+        if task == "data":
+            autoctx.improve(ROWS, agent=lambda text, context: agent(text, context), **options)
+        else:
             autoctx.improve(task, **options)
     return marks
+
+
+def bare_task(server):
+    """The CPU time of a task that does nothing, by which to compare machines."""
+    from prefect import flow, task
+
+    from autoctx.flows.engine import connected
+
+    @flow
+    def idle():
+        nothing, start = task(lambda: None, name="nothing"), time.process_time()
+        for _ in range(200):
+            nothing()
+        time.sleep(1)  # its events are sent from another thread
+        return (time.process_time() - start) / 200
+
+    with connected(server):
+        return idle()
 
 
 def main(task="grid_ctf", generations="300"):
     with tempfile.TemporaryDirectory() as folder, embedded(Path(folder, "p"), dict(os.environ)) as server:
         os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)
-        marks = measure(task, int(generations), folder)
+        marks, bare = measure(task, int(generations), folder), bare_task(server)
     steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in pairwise(marks)]
     spans = {f"around {n}": steps[max(0, n - SPAN) : n + SPAN - 1] for n in (SPAN, int(generations))}
     for name, span in (spans | {"all": steps}).items():
-        own, served, rollouts = map(fmean, zip(*span, strict=True))
-        print(f"{task}, {name}: {own:.3f} s, and {served:.3f} s in the server; {rollouts:.0f} new rollouts")
+        own, views, served, rollouts = map(fmean, zip(*span, strict=True))
+        print(
+            f"{task}, {name}: {own:.3f} s, of which {views:.3f} s for views; {served:.3f} s in the server; "
+            f"{rollouts:.0f} new rollouts"
+        )
+    print(f"A bare Prefect task: {1000 * bare:.1f} ms")
 
 
 if __name__ == "__main__":

@@ -7,6 +7,7 @@ import socket
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field
+from itertools import pairwise
 
 TOKENS_IN, TOKENS_OUT = 100, 10
 
@@ -54,7 +55,7 @@ def _completion(messages, serial):
     *earlier, asked = (turn["content"] for turn in messages)
     topic = re.fullmatch(r"note \d+ is about (topic\d+x)", asked)
     if topic:
-        shown = (answer for text, answer in zip(earlier, earlier[1:], strict=False) if topic[1] in text)
+        shown = (answer for text, answer in pairwise(earlier) if topic[1] in text)
         content = json.loads(next(shown, '{"answer": "team0"}'))
     else:
         content = {"findings": [], "lessons": [], "conflicts": [], "bench": []}

@@ -42,8 +42,8 @@ def measure(count, folder):
         time.sleep(0.05)
     seconds, result = time.monotonic() - start, json.loads(process.stdout.read())
     print(
-        f"{count:,} rows: {seconds:.0f} s; {own / 1e6:.0f} MB, and {everything / 1e6:.0f} MB with the agent and "
-        f"Prefect's server; {result['spend']['rollouts']} rollouts; promoted: {result['promoted']}",
+        f"{count:,} rows: {seconds:.0f} s; {own / 1e6:.0f} MB, and {everything / 1e6:.0f} MB with "
+        f"its children; {result['spend']['rollouts']} rollouts; promoted: {result['promoted']}",
         flush=True,
     )
 

@@ -48,7 +48,7 @@ def append(db: Database, entry: Entry) -> tuple[Place, Place]:
     line = b"%s%08x%s\n" % (SEAL, zlib.crc32(body), body)
     with ExitStack() as stack:
         with _lock(db):
-            file = stack.enter_context(open(db.journal, "a+b", buffering=0))
+            file = stack.enter_context(db.journal.open("a+b", buffering=0))
             if (start := file.tell()) < NAME_BYTES:
                 file.truncate(0)
                 start = file.write(uuid.uuid4().hex.encode())
