@@ -22,6 +22,7 @@ from autoctx.launch.nightfall import Skipped, Wish
 from autoctx.launch.opening import Host
 from autoctx.ledger.stop import Stop
 from autoctx.reports import artifacts
+from autoctx.reports.events import EventLog
 from autoctx.reports.morning import NightReport
 from autoctx.store import runs
 from autoctx.store.nights import Night
@@ -35,7 +36,6 @@ from autoctx.tasks.step import heading, step
 
 UNATTENDED = "unattended"
 """The tag of flow runs that `up` starts by itself."""
-morning_report = step("morning-report", "morning report")(close_night)
 
 
 @flow(name="campaign", persist_result=False)
@@ -79,6 +79,11 @@ def work(night: LiveNight) -> Ending:
                 night.end(session, Ending.of_halt(halt))
         return Ending.of_halt(halt)
     return _ending(night)
+
+
+@step("morning-report", "morning report")
+def morning_report(log: EventLog, ending: Ending) -> NightReport:
+    return close_night(log, ending)
 
 
 def _ending(night: LiveNight) -> Ending:

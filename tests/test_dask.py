@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 from distributed import Client, LocalCluster
-from support import command_agent, database, open_ledger, repeats, rows, wait_until, write_csv
+from support import command_agent, database, open_ledger, repeats, rows, wait_until, write_campaign, write_csv
 
 import autoctx
 from autoctx.core.spend import Charge
@@ -91,15 +91,20 @@ def test_workers_need_the_same_agent_and_keep_to_the_cap(cli, cluster, monkeypat
     assert not Path("calls.log").exists()
 
 
-def test_a_local_cluster_plays_a_game_as_this_process_does(cli, monkeypatch):
+def test_a_night_on_a_local_cluster_plays_a_game_as_this_process_does(cli, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_MATCHES_PER_GENERATION", "8")
-    flags = "run", "grid_ctf", "--gens", 2, "--max-rollouts", 100
-    local = cli.json(*flags)
+
+    def night():
+        file = write_campaign([{"scenario": "grid_ctf", "gens": 2}], budget={"rollouts": 100})
+        return cli.json("campaign", "run", file)["scenarios"][0]["run"]
+
+    local = night()
     Path("remote").mkdir()
     monkeypatch.chdir("remote")
     on(monkeypatch)
-    remote = cli.json(*flags)
+    remote = night()
     assert (outcome(remote), remote["spend"]) == (outcome(local), local["spend"])
+    assert cli.json("status", remote["run_id"])["run"]["executor_mode"] == "dask"
     with pytest.raises(autoctx.InputError, match="cannot go to a Dask worker"):
         autoctx.improve(rows(), agent=lambda text, context: "")
 

@@ -98,7 +98,7 @@ def reads_like_its_story(api, run):
 
 
 def test_a_scheduled_night_survives_a_kill_a_cancel_a_shutdown_and_the_loss_of_its_server(cli):
-    up, due = Up(cli), datetime.now(UTC) + timedelta(seconds=80)
+    up, due = Up(cli), datetime.now(UTC) + timedelta(seconds=75)
     entries = two_tasks(agent=command_agent("time.sleep(0.1)"), gens=3)
     write_campaign(entries, schedule=f"{due:%H:%M}", timezone="UTC", deadline="1h", concurrency=1)
     assert cli.json("campaign", "schedule", "night.yaml")["up"]
