@@ -23,7 +23,7 @@ from autoctx.store.database import Database
 
 AUTOCTX = str(Path(sys.executable).with_name("autoctx"))
 USD_PER_CALL = (TOKENS_IN * 1 + TOKENS_OUT * 500) / 1e6
-BUDGETS = [{"calls": 900}, {"usd": 4}, {"calls": 450}, {"calls": 3000}]
+BUDGETS = [{"calls": 350}, {"usd": 1.5}, {"calls": 120}, {"calls": 3000}]
 """Taken in turn. All but the last bind."""
 FAULTS = "committed calls repeated", "repeats beyond in_doubt", "acknowledged results lost", "caps passed"
 
@@ -94,7 +94,7 @@ class Night:
 
 
 def main(kills="100", seed="0"):
-    rng, provider = random.Random(int(seed)), Provider(latency=0.05)
+    rng, provider = random.Random(int(seed)), Provider(latency=0.1)
     tally = Counter(dict.fromkeys(["kills", *FAULTS, "verify failures"], 0))
     with tempfile.TemporaryDirectory() as top, embedded(Path(top, "p"), dict(os.environ)) as server:
         os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)

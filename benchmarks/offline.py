@@ -52,6 +52,7 @@ def session_for(agent: Agent, rows: list[Case], **options: object) -> Iterator[S
         stack.enter_context(patch.object(Task, "__call__", lambda task, *a, **k: task.fn(*a, **k)))
         place = Workspace(stack.enter_context(tempfile.TemporaryDirectory()))
         db, (learn, sealed) = Database(place.database, create=False), split(rows, ())
+        db.locks.mkdir(parents=True)
         definition = Definition("task", "stand-in", "{}", cases.digest_of(learn), cases.digest_of(sealed))
         prepared = Prepared(definition, StandIn(agent), learn, sealed, {}, [])
         config = configure(place.settings, prepared, Options(**options))

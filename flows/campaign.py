@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from typing import Any
 
 from prefect import flow
@@ -121,7 +122,8 @@ def _opened(file: str | None, night: str | None, stop: Stop) -> AbstractContextM
         raise InputError("Give either a campaign file or a night to go on with.")
     run = flow_run()
     unattended = (run.auto_scheduled or UNATTENDED in run.tags) and run.run_count <= 1
-    due = run.expected_start_time if unattended else None
+    start = run.expected_start_time  # Prefect's own kind of time loses its zone in a sum
+    due = datetime.fromtimestamp(start.timestamp(), UTC) if unattended and start else None
     return nightfall.opened(Host(Workspace(), stop=stop), Wish(file, night, due, run.id.hex, not unattended))
 
 

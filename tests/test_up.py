@@ -105,7 +105,9 @@ def test_a_scheduled_night_survives_a_kill_a_cancel_a_shutdown_and_the_loss_of_i
 
     def more_calls(number=10):
         wanted = len(agent_calls()) + number
-        wait_until(lambda: len(agent_calls()) >= wanted, 240)
+        log = Path("runs/.prefect/runner.log")
+        wait_until(lambda: len(agent_calls()) >= wanted or "Traceback" in log.read_text(), 240)
+        assert len(agent_calls()) >= wanted, log.read_text()[-2000:]
 
     more_calls()
     first = night()

@@ -5,6 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 
 from autoctx.core.errors import AutoctxError, Halt
 from autoctx.core.spend import Caps, Charge
@@ -50,6 +51,7 @@ class Books:
             self._next = claims.next_number(db, run_id)
             state, self._stopped = runs.state(db, run_id), runs.stop_requested(db, run_id)
             self._remembered = Remembered(db, run_id, state.failures_from)
+        self._pen = journal.Pen(db)
         self._earlier = state.seconds
         self._since: float | None = started
         self._broken: BaseException | None = None
@@ -125,6 +127,7 @@ class Books:
         """After this the run may have another owner, so late threads must not write."""
         with self._writer:
             self._broken = Halt("interrupted")
+            self._pen.close()
         journal.clear(self.db)
         runs.update(self.db, self.run_id, seconds=self.seconds)
 
@@ -161,21 +164,30 @@ class Books:
             self.total = self.total.plus(claim.charge, -1).plus(result.charge)
         wanted = [(entry, entry.item) for entry in batch if isinstance(entry.item, Claim)]
         if wanted:
-            self._remembered.follow()
+            self._remembered.follow(self._pen.end())
             self.check_for_stop()
             known = self._remembered.find([claim.key for _, claim in wanted])
             known |= {result.key: result for result in results if result.state != "retried"}
+            paced = cache(self._paced)
             for entry, claim in wanted:
-                entry.reply = known.get(claim.key) or self._grant(claim, entry.endpoint)
+                entry.reply = known.get(claim.key) or self._grant(claim, paced(entry.endpoint))
         granted = [entry.reply for entry in batch if isinstance(entry.reply, Claim)]
         if granted or results:
             try:
-                start, end = claims.append(self.db, self.run_id, granted, results, self.total, self.seconds)
+                start, end = claims.append(self._pen, self.run_id, granted, results, self.total, self.seconds)
             except OSError as error:
                 raise AutoctxError(f"Cannot write {self.db.journal}: {error}. Check the disk.") from error
             self._remembered.wrote(results, start, end)
             if end.offset > JOURNAL_BYTES:
                 journal.clear(self.db)
+
+    def _paced(self, endpoint: str) -> str:
+        """The endpoint, if calls to it may have to wait."""
+        return (
+            endpoint
+            if endpoint and (spacing(self._rates, endpoint) or pace.booked(self.db, endpoint))
+            else ""
+        )
 
     def _grant(self, wanted: Claim, endpoint: str) -> Claim | Halt | float | None:
         if self.halted or self.seconds_left <= 0:

@@ -1,5 +1,7 @@
 """Finds the result that makes a call needless. For a new call, that takes no query."""
 
+from array import array
+from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 
@@ -17,13 +19,16 @@ class Remembered:
         self._db, self._run_id, self._failures_from = db, run_id, failures_from
         with db.transaction():
             self._place = journal.fold(db)
-            self._early, self._rows = claims.fingerprints(db, 0)
+            found, self._rows = claims.fingerprints(db, 0)
+        self._early = array("q", found.tobytes())  # numpy's search would give up the interpreter's lock
         self._later: set[int] = set()
         self._recent: OrderedDict[str, Result] = OrderedDict()
         self._size = 0
 
-    def follow(self) -> None:
-        """Learns what other runs have committed to the journal."""
+    def follow(self, end: journal.Place | None) -> None:
+        """Learns what other runs have committed to the journal, whose `end` may be known."""
+        if end == self._place:
+            return
         entries, self._place = journal.read(self._db, self._place)
         self._later.update(claims.fingerprint(row["key"]) for e in entries for row in e.get("results", ()))
 
@@ -50,7 +55,7 @@ class Remembered:
 
     def _may_exist(self, key: str) -> bool:
         wanted = claims.fingerprint(key)
-        at = self._early.searchsorted(wanted)
+        at = bisect_left(self._early, wanted)
         return wanted in self._later or (at < len(self._early) and self._early[at] == wanted)
 
     def _keep(self, result: Result) -> None:

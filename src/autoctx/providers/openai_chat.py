@@ -57,10 +57,13 @@ class OpenAIChat:
 
     def send(self, request: Request, timeout: float) -> Reply:
         try:
-            raw = self.client.chat.completions.with_raw_response.create(
-                **self._body(request), timeout=timeout
+            # `create` would first walk the whole request, to convert types that it does not hold.
+            body = self.client.post(
+                "/chat/completions",
+                body=self._body(request),
+                cast_to=str,
+                options={"timeout": timeout, "security": {"bearer_auth": True}},
             )
-            body = raw.http_response.text
         except openai.APIError as error:
             raise self._fault(error) from error
         try:
@@ -93,7 +96,7 @@ class OpenAIChat:
             schema = {"name": self.route.role, "strict": True, "schema": request.schema}
             body["response_format"] = {"type": "json_schema", "json_schema": schema}
             if self.route.provider == "openrouter":
-                body["extra_body"] = {"provider": {"require_parameters": True}}
+                body["provider"] = {"require_parameters": True}
         return body
 
     def _usage(self, usage: _Usage | None) -> Usage | None:

@@ -33,7 +33,7 @@ class Result:
 
 
 def append(
-    db: Database,
+    pen: journal.Pen,
     run_id: str,
     claims: Sequence[Claim],
     results: Sequence[Result],
@@ -47,7 +47,7 @@ def append(
         return shared | own | vars(entry.charge)
 
     run = {"run_id": run_id, "seconds": seconds} | vars(new_total)
-    return journal.append(db, {"claims": [*map(row, claims)], "results": [*map(row, results)], "run": run})
+    return pen.append({"claims": [*map(row, claims)], "results": [*map(row, results)], "run": run})
 
 
 def _query(db: Database, sql: str, *parameters: object) -> list[Row]:

@@ -9,7 +9,8 @@ import json
 import os
 import uuid
 import zlib
-from contextlib import AbstractContextManager, ExitStack, suppress
+from contextlib import ExitStack, closing, suppress
+from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -29,11 +30,6 @@ class Place(NamedTuple):
     offset: int = 0
 
 
-def _lock(db: Database) -> AbstractContextManager[None]:
-    """Never wait for the database while holding this."""
-    return flock.held(db.locks / "journal")
-
-
 def _sync(path: Path) -> None:
     file = os.open(path, os.O_RDONLY)
     try:
@@ -42,22 +38,56 @@ def _sync(path: Path) -> None:
         os.close(file)
 
 
-def append(db: Database, entry: Entry) -> tuple[Place, Place]:
-    """Durable on return. Gives where the entry starts and ends."""
-    body = json.dumps(entry).encode()
-    line = b"%s%08x%s\n" % (SEAL, zlib.crc32(body), body)
-    with ExitStack() as stack:
-        with _lock(db):
-            file = stack.enter_context(db.journal.open("a+b", buffering=0))
-            if (start := file.tell()) < NAME_BYTES:
-                file.truncate(0)
-                start = file.write(uuid.uuid4().hex.encode())
-                _sync(db.journal.parent)
-            if start < NAME_BYTES or file.write(line) < len(line):
-                raise OSError("the disk took only part of an entry")
-        os.fsync(file.fileno())
-        name = os.pread(file.fileno(), NAME_BYTES, 0).hex()
-        return Place(name, start), Place(name, start + len(line))
+class Pen:
+    """Appends for one thread at a time. It keeps its files open, since under load each system call
+    costs a wait for the interpreter's lock, and all of a run's calls wait behind it."""
+
+    def __init__(self, db: Database) -> None:
+        self._path, self._name = db.journal, ""
+        self._lock = (db.locks / "journal").open("ab", buffering=0)
+        self._file: FileIO | None = None
+
+    def append(self, entry: Entry) -> tuple[Place, Place]:
+        """Durable on return. Gives where the entry starts and ends."""
+        body = json.dumps(entry).encode()
+        line = b"%s%08x%s\n" % (SEAL, zlib.crc32(body), body)
+        with flock.locked(self._lock):
+            start = self.end() or self._open()
+            self._write(line)
+        assert self._file
+        os.fsync(self._file)
+        return start, Place(self._name, start.offset + len(line))
+
+    def end(self) -> Place | None:
+        """None while this has no journal open, or one that has been removed."""
+        status = self._file and os.fstat(self._file.fileno())
+        return Place(self._name, status.st_size) if status and status.st_nlink else None
+
+    def close(self) -> None:
+        self._lock.close()
+        if self._file:
+            self._file.close()
+
+    def _open(self) -> Place:
+        if self._file:
+            self._file.close()
+        self._file = file = self._path.open("a+b", buffering=0)
+        if file.tell() < NAME_BYTES:
+            file.truncate(0)
+            self._write(uuid.uuid4().hex.encode())
+            _sync(self._path.parent)
+        self._name = os.pread(file.fileno(), NAME_BYTES, 0).hex()
+        return Place(self._name, file.seek(0, os.SEEK_END))
+
+    def _write(self, data: bytes) -> None:
+        assert self._file
+        if self._file.write(data) < len(data):
+            raise OSError("the disk took only part of an entry")
+
+
+def append(db: Database, entry: Entry) -> None:
+    with closing(Pen(db)) as pen:
+        pen.append(entry)
 
 
 def read(db: Database, after: Place) -> tuple[list[Entry], Place]:
@@ -92,9 +122,9 @@ def fold(db: Database) -> Place:
 def clear(db: Database) -> None:
     """Folds the journal and removes it. Not for use inside a transaction, which might yet be undone."""
     with ExitStack() as stack:
-        with db.transaction():
+        with db.transaction():  # first, since nobody may wait for it while holding the journal's lock
             fold(db)
-            stack.enter_context(_lock(db))
+            stack.enter_context(flock.held(db.locks / "journal"))
             fold(db)  # only what came meanwhile, so that writers wait but a moment
         if db.journal.exists():
             locks.ring(db)

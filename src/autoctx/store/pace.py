@@ -23,11 +23,13 @@ def _left(path: Path) -> float:
     return left if 0 < left <= FURTHEST else 0.0
 
 
+def booked(db: Database, endpoint: str) -> bool:
+    return _path(db, endpoint).exists()
+
+
 def enter(db: Database, endpoint: str, spacing: float) -> float:
     """The seconds to wait. When that is 0, the caller has the turn and the next comes `spacing` later."""
     path = _path(db, endpoint)
-    if not (spacing or path.exists()):
-        return 0.0
     with flock.held(db.locks / "pace"):
         left = _left(path)
         if not left and spacing:
