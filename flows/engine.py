@@ -52,12 +52,22 @@ def run_here(flow: Flow[..., Any], server: Server, work: object, title: str, **p
                 ) from error
         finally:
             with suppress(Exception):
-                EventsWorker.drain_all(timeout=DRAIN_SECONDS if handover.heard else 1, at_exit=False)
-                APILogWorker.drain_all(timeout=DRAIN_SECONDS if handover.heard else 1, at_exit=False)
+                _send_history(DRAIN_SECONDS if handover.heard else 1)
     if handover.error or not handover.ended:
         raise handover.error or AutoctxError(
             f"The Prefect server at {server.api_url} did not start the flow."
         )
+
+
+def _send_history(seconds: float) -> None:
+    """What is unsent by then is dropped. Prefect has no call for that, and would retry each event at exit."""
+    senders = [one for one in EventsWorker._instances.values() if isinstance(one, EventsWorker | APILogWorker)]
+    EventsWorker.drain_all(timeout=seconds, at_exit=False)
+    APILogWorker.drain_all(timeout=seconds, at_exit=False)
+    for waiting in (sender._queue for sender in senders):
+        with waiting.mutex:
+            while len(waiting.queue) > 1:  # the last tells the sender to end
+                waiting.queue.popleft()
 
 
 def _close_dead_attempts(title: str) -> None:

@@ -63,6 +63,7 @@ def test_values_are_read_as_people_mean_them():
         ("calls: 500", "usd: nan", 5, "finite"),
         ("calls: 500", "false_promotions: 0.01", 5, "at least one of"),
         ("  calls", "\tcalls", 5, "Indent with spaces"),
+        ("calls: 500", "calls: 500\n  usd:\xa05", 6, "Line 6 holds a no-break space"),
         ("grid_ctf", "grid_cft", 7, "neither a data file nor a scenario"),
         ("grid_ctf", "other/data.jsonl", 8, "already on line 7"),
         ("support:learner", "support:learner\n    expected: lable", 8, "lable"),

@@ -63,6 +63,9 @@ def read_campaign(place: Workspace, given: str | Path) -> Campaign:
     except yaml.MarkedYAMLError as error:
         mark = ("scanning" in (error.context or "") and error.context_mark) or error.problem_mark
         hint = 'Indent with spaces, and put "quotes" around a value that starts with * or holds a colon'
+        if "\xa0" in text:
+            line = text.count("\n", 0, text.index("\xa0")) + 1
+            hint = f"Line {line} holds a no-break space, as text from a web page often does. Type it again"
         raise refusal(
             path, mark.line + 1 if mark else 1, f"this is not YAML ({error.problem}). {hint}"
         ) from None
