@@ -26,7 +26,9 @@ CALLS, CONCURRENCY = 20_000, 64
 
 def claim_and_commit(folder):
     place, charge = Workspace(folder), Charge(calls=1)
-    config = settle(place.settings, Definition("s", "data", "{}", "", ""), {}, Options(concurrency=CONCURRENCY))
+    config = settle(
+        place.settings, Definition("s", "data", "{}", "", ""), {}, Options(concurrency=CONCURRENCY)
+    )
     with side_run(place, "evaluate", config, "", None) as (log, models):
 
         def call(number):

@@ -25,7 +25,7 @@ from autoctx.ledger.stop import Stop
 from autoctx.reports import artifacts
 from autoctx.reports.events import EventLog
 from autoctx.reports.morning import NightReport
-from autoctx.store import runs
+from autoctx.store import nights, runs
 from autoctx.store.nights import Night
 from autoctx.tasks.admission import admit
 from autoctx.tasks.allowance import expected_gain
@@ -136,6 +136,7 @@ def _show(stage: Stage, night: LiveNight) -> None:
             stage.post(name, "night", lambda: artifacts.of_night(db, night.row.id, share))
 
     stage.rename(night.row.id)
+    stage.on_cancel = lambda: nights.update(db, night.row.id, stop_requested=True)
     for event in night.log.opening:
         stage.tell(event)
     night.log.listeners += [stage.tell, progress]

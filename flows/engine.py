@@ -61,7 +61,8 @@ def run_here(flow: Flow[..., Any], server: Server, work: object, title: str, **p
 
 def _send_history(seconds: float) -> None:
     """What is unsent by then is dropped. Prefect has no call for that, and would retry each event at exit."""
-    senders = [one for one in EventsWorker._instances.values() if isinstance(one, EventsWorker | APILogWorker)]
+    services = list(EventsWorker._instances.values())  # type: ignore[misc]
+    senders = [one for one in services if isinstance(one, EventsWorker | APILogWorker)]
     EventsWorker.drain_all(timeout=seconds, at_exit=False)
     APILogWorker.drain_all(timeout=seconds, at_exit=False)
     for waiting in (sender._queue for sender in senders):

@@ -19,6 +19,7 @@ from autoctx.launch import jobs
 from autoctx.launch.opening import Host
 from autoctx.ledger.stop import Stop
 from autoctx.reports.result import RunResult, result_of
+from autoctx.store import runs
 from autoctx.tasks.admission import admit
 from autoctx.tasks.ending import Ending, finish
 from autoctx.tasks.session import Session
@@ -65,6 +66,7 @@ def improve(
             if session is None:
                 return state_of(result_of(host.reader(), run_id))
             stage.follow(session)
+            stage.on_cancel = lambda: runs.request_stop(session.db, session.run_id)
             with cluster_for([session]):
                 return state_of(finish(session.log, conclude(session)))
 

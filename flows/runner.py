@@ -1,7 +1,12 @@
 """A process of `up` that serves every flow as a deployment, and starts a process for each flow run."""
 
 import asyncio
+import multiprocessing
+import os
+import signal
 import sys
+import threading
+from multiprocessing.connection import wait
 
 from prefect.runner import Runner
 from prefect.types.entrypoint import EntrypointType
@@ -23,7 +28,19 @@ async def serve() -> None:
         )
     print(READY, flush=True)
     sys.stdin.readline()  # meanwhile `up` clears away what a crash has left
+    threading.Thread(target=_wind_down, daemon=True).start()
     await runner.start()
+
+
+def _wind_down() -> None:
+    """Left to itself, the runner would kill a flow run whose calls take over 30 s to finish."""
+    sys.stdin.readline()
+    flow_runs = multiprocessing.active_children()
+    for process in flow_runs:
+        process.terminate()
+    for process in flow_runs:
+        wait([process.sentinel])
+    os.kill(os.getpid(), signal.SIGTERM)
 
 
 def main() -> None:

@@ -44,6 +44,8 @@ class Stage:
     def __init__(self, stop: Stop) -> None:
         self.id, self.logger, self._stop = flow_run().id, get_run_logger(), stop
         self.heard = True
+        self.on_cancel: Callable[[], None] = lambda: None
+        """Stores the request. Prefect may kill the process before it has stopped, which is then no crash."""
         self._title: str | None = None
         self._waiting: dict[tuple[str, str], Callable[[], list[Artifact]]] = {}
         self._posted: dict[str, UUID] = {}
@@ -101,7 +103,9 @@ class Stage:
             while not last:
                 last = self._closing.wait(ASK_SECONDS)
                 try:
-                    self._stop.ask("stopped" if not last and self._cancelled(client) else None)
+                    if not last and self._cancelled(client):
+                        self._stop.ask("stopped")
+                        self.on_cancel()
                     if title := self._title:
                         client.set_flow_run_name(self.id, title)
                         self._title = None

@@ -48,7 +48,7 @@ class Services:
         self.server = server.launch(self.processes, self.folder, self.listener, self.address, settings)
 
     def start_runner(self) -> None:
-        """It registers the deployments, and takes no work until `release_runner`."""
+        """It registers the deployments, and takes no work until `cue_runner`."""
         from autoctx.flows.runner import READY
 
         log = self.folder / "runner.log"
@@ -64,14 +64,15 @@ class Services:
                 raise AutoctxError(f"The deployments could not be served; see {log}.")
             time.sleep(0.1)
 
-    def release_runner(self) -> None:
+    def cue_runner(self) -> None:
+        """The first cue starts its work, and the second winds it down."""
         if self.runner and self.runner.stdin:
             self.runner.stdin.write(b"\n")
 
     def wind_down(self) -> None:
         """The runner asks each flow run to end at a safe point, and waits for it."""
         if self.runner and self.runner.poll() is None:
-            self.runner.terminate()
+            self.cue_runner()
             with suppress(TimeoutExpired):
                 self.runner.wait(GRACE_SECONDS)
         if self.server:
@@ -106,7 +107,7 @@ def up(place: Workspace, port: int, slots: int, say: Say, ready: Callable[[str, 
                 services.start_runner()
                 first, dispatcher = dispatcher is None, Dispatcher(place, db, client, slots, say)
                 dispatcher.recover()
-                services.release_runner()
+                services.cue_runner()
                 if first:
                     files.write(server.address_file(place), services.address.api_url)
                     ready(services.ui_url, services.address.api_url)

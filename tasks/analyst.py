@@ -4,13 +4,14 @@ from dataclasses import replace
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Attempt
+from autoctx.core.route import Route
 from autoctx.knowledge import prompting
 from autoctx.knowledge.analysis import Analysis, analyse
 from autoctx.knowledge.forms import Findings
 from autoctx.tasks.consult import consult
 from autoctx.tasks.explorer import Explored, explore, too_long
 from autoctx.tasks.session import Session
-from autoctx.tasks.step import step
+from autoctx.tasks.step import say, step
 from autoctx.tasks.translator import read
 
 
@@ -27,8 +28,14 @@ def analyst(
     explored = Explored()
     if too_long(route, analysis):
         explored = explore(session, number, route, attempts, analysis)
-    if explored.findings:
-        return replace(analysis, findings=explored.findings[:5], searches=explored.turns)
+    findings = (explored.findings or _read(session, number, route, parent, analysis, explored))[:5]
+    say(*(f"The analyst finds: {finding}" for finding in findings))
+    return replace(analysis, findings=findings, searches=explored.turns)
+
+
+def _read(
+    session: Session, number: int, route: Route, parent: Bundle, analysis: Analysis, explored: Explored
+) -> list[str]:
     sections = {
         "task": [session.scenario.description],
         "playbook": prompting.playbook_lines(parent),
@@ -36,4 +43,4 @@ def analyst(
         "failures": prompting.failure_lines(route, analysis.read),
     } | ({"searches": explored.turns} if explored.turns else {})
     found = read(session, number, Findings, consult(session, number, "analyst", Findings, sections))
-    return replace(analysis, findings=found.findings[:5] if found else [], searches=explored.turns)
+    return found.findings if found else []

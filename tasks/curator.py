@@ -11,7 +11,7 @@ from autoctx.knowledge.growth import indexing
 from autoctx.knowledge.proposers import PERSON, PRUNE
 from autoctx.tasks.consult import consult
 from autoctx.tasks.session import Session
-from autoctx.tasks.step import step
+from autoctx.tasks.step import say, step
 from autoctx.tasks.translator import read
 
 
@@ -32,9 +32,9 @@ def curator(
         )
         curated = Curated(rest.deltas, [*curated.refusals, *conflicts.values(), *rest.refusals])
     if curated.deltas and session.scenario.space and parent.apply(curated.deltas).strategy == parent.strategy:
-        return Curated(
-            [], [*curated.refusals, "the edit leaves the strategy as it is, so no round could test it"]
-        )
+        why = "the edit leaves the strategy as it is, so no round could test it"
+        curated = Curated([], [*curated.refusals, why])
+    say(*(f"The curator refuses: {refusal}" for refusal in curated.refusals[:5]))
     return curated
 
 

@@ -11,9 +11,11 @@ from prefect import task
 from prefect.cache_policies import NO_CACHE
 from prefect.client.schemas.objects import State
 from prefect.context import TaskRunContext
+from prefect.logging import get_run_logger
 
 from autoctx.core.errors import AutoctxError, Halt
 from autoctx.core.hashing import digest
+from autoctx.core.text import brief
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -47,6 +49,13 @@ class _Sealed:
 def _unexpected(task: object, task_run: object, state: State[Any]) -> bool:
     """A wrong key would only be met again."""
     return not isinstance(state.data, AutoctxError)
+
+
+def say(*lines: str) -> None:
+    """Goes to the running task's log in the UI, and nowhere else."""
+    if TaskRunContext.get():
+        for line in lines:
+            get_run_logger().info("%s%s", heading.get(), brief(line, 500))
 
 
 def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], Callable[P, T]]:

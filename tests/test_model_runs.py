@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 from loopback import Raw, Say
+from serving import Api
 from support import LABELS, database, from_examples, learner, rows, sides
 
 import autoctx
@@ -25,7 +26,7 @@ def played(result):
 
 
 @pytest.mark.parametrize("provider", ["openai-compatible", "anthropic"])
-def test_a_models_lesson_is_proven_and_served_with_its_evidence(model, monkeypatch, provider):
+def test_a_models_lesson_is_proven_and_served_with_its_evidence(model, monkeypatch, provider, prefect_server):
     for name, value in {
         "AGENT_PROVIDER": provider,
         "PROVIDER_HOSTING": "local",
@@ -48,6 +49,8 @@ def test_a_models_lesson_is_proven_and_served_with_its_evidence(model, monkeypat
         line for line in Path("knowledge/data/playbook.md").read_text().splitlines() if LESSON in line
     )
     assert "generation 1, +1.000 against its parent, from cases" in line
+    logs = Api(prefect_server.api_url, prefect_server.auth)("/logs/filter", {"sort": "TIMESTAMP_DESC"})
+    assert "The analyst finds: It does not know the mapping." in [log["message"] for log in logs]
 
 
 def test_production_gets_exactly_the_request_that_the_trial_sent(model):

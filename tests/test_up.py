@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
@@ -21,7 +22,7 @@ from support import (
     write_csv,
 )
 
-from autoctx.store import nights
+from autoctx.store import nights, runs
 
 ROOT = Path(__file__).parent.parent
 GATED = "while os.path.exists('hold'): time.sleep(0.02)"
@@ -206,3 +207,23 @@ def test_the_files_in_deployments_run_on_a_process_work_pool(cli, prefect_server
     report = cli.json("campaign", "status", "nightly")
     assert report["status"] == "completed" and "tickets" in report["promoted"]
     assert len(cli.json("list")) == 3
+
+
+def test_a_slow_call_outlasts_a_shutdown_and_a_cancel_that_ends_in_a_kill_is_no_crash(cli):
+    Path("hold").touch()
+    cli("queue", "add", write_csv(rows()), "--agent", command_agent(GATED), "--run-id", "r")
+    up = Up(cli)
+    wait_until(agent_calls, 240)
+    threading.Timer(36, Path("hold").unlink).start()  # Prefect's runner waits 30 s
+    up.end(signal.SIGINT)
+    first = cli.json("status", "r")
+    assert (first["run"]["stop_reason"], first["spend"]["in_doubt"]) == ("shutdown", 0)
+
+    Path("hold").touch()
+    up = Up(cli)
+    wait_until(lambda: len(agent_calls()) > 1, 240)
+    up.api.set_state(up.api.flow_runs("RUNNING")[0], "CANCELLING")
+    wait_until(lambda: runs.stop_requested(database(), "r"))
+    up.end(signal.SIGKILL)
+    assert cli.json("queue", "status")["jobs"][0]["status"] == "stopped"
+    assert not runs.get(database(), "r").cut_off

@@ -66,12 +66,15 @@ def every(db: Database, name: str | None = None) -> list[Night]:
         rows = db.query(
             f"SELECT {columns} FROM nights WHERE $1 IS NULL OR name = $1 ORDER BY rowid DESC", name
         )
-        return [
-            replace(night, status="interrupted")
-            if night.status == "running" and not locks.is_live(db, night.id, "night")
-            else night
-            for night in (Night(*row) for row in rows)
-        ]
+        return [_as_it_stands(db, Night(*row)) for row in rows]
+
+
+def _as_it_stands(db: Database, night: Night) -> Night:
+    if night.status != "running" or locks.is_live(db, night.id, "night"):
+        return night
+    if night.stop_requested:
+        return replace(night, status="stopped", stop_reason="stopped")
+    return replace(night, status="interrupted")
 
 
 def find(db: Database, given: str) -> Night | None:

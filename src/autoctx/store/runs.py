@@ -56,9 +56,15 @@ def update(db: Database, run_id: str, **changes: object) -> None:
 def _select(db: Database, where: str, *parameters: object) -> list[Run]:
     with db.transaction():
         rows = db.query(f"SELECT {_RUN} FROM runs WHERE {where} ORDER BY created_at DESC", *parameters)
-        found = [Run(*row) for row in rows]
-        dead = {run.run_id for run in found if run.status == "running" and not locks.is_live(db, run.run_id)}
-    return [replace(run, status="interrupted") if run.run_id in dead else run for run in found]
+        return [_as_it_stands(db, Run(*row)) for row in rows]
+
+
+def _as_it_stands(db: Database, run: Run) -> Run:
+    if run.status != "running" or locks.is_live(db, run.run_id):
+        return run
+    if stop_requested(db, run.run_id):
+        return replace(run, status="stopped", stop_reason="stopped")
+    return replace(run, status="interrupted")
 
 
 def exists(db: Database, run_id: str) -> bool:
