@@ -63,7 +63,9 @@ class Night:
 
     def check(self, tally):
         """Returns the night's report, if it has begun."""
-        tally["verify failures"] += self.command("verify").returncode != 0
+        if (verified := self.command("verify")).returncode:
+            tally["verify failures"] += 1
+            print(verified.stderr.decode(), file=sys.stderr, flush=True)
         requests, report = self.provider.requests, self.report()
         settled = {requests[serial] for serial in self.committed}
         tally[FAULTS[0]] += sum(body in settled for body in requests[self.checked :])

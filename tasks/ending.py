@@ -33,9 +33,13 @@ class Ending:
 
 
 def finish(log: EventLog, ending: Ending) -> RunResult:
-    runs.update(log.db, log.run_id, status=ending.status, stop_reason=ending.stop_reason, note=ending.note)
-    result = result_of(log.db, log.run_id)
-    write_knowledge(log.workspace, log.db, result.scenario)
+    """What is served is written first, since after a kill nothing goes back to a run that has ended."""
+    db, run_id = log.db, log.run_id
+    try:
+        write_knowledge(log.workspace, db, runs.get(db, run_id).scenario)
+    finally:
+        runs.update(db, run_id, status=ending.status, stop_reason=ending.stop_reason, note=ending.note)
+    result = result_of(db, run_id)
     log.emit("run_finished", "\n".join(result.summary()), **asdict(result))
     write_run(log.workspace, log.db, log.run_id)
     return result

@@ -11,6 +11,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.executors import endpoint
 from autoctx.reports.events import EventLog
 from autoctx.reports.morning import NightReport, markdown, write_report
+from autoctx.reports.run_files import write_run
 from autoctx.store import nights, runs
 from autoctx.tasks.ending import Ending, finish
 
@@ -25,6 +26,8 @@ def close_night(log: EventLog, ending: Ending) -> NightReport:
     for run in runs.of_night(db, night.id, "improve"):
         if run.status == "running" or run.cut_off:
             finish(EventLog(place, db, run.run_id, None), ending)
+        else:  # a kill may have come between its end and its files
+            write_run(place, db, run.run_id)
     end = {"status": ending.status, "stop_reason": ending.stop_reason, "note": ending.note, "ended_at": now()}
     report = write_report(place, db, night, **end)
     if night.plan.webhook and ending.stop_reason != "shutdown":  # the next `up` finishes and announces it

@@ -1,6 +1,8 @@
 """Nights, held in this process."""
 
 import json
+import subprocess
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -222,3 +224,27 @@ def test_a_night_in_which_everything_fails_is_a_failure(cli):
     assert json.loads(done.stdout)["status"] == "failed"
     assert "boom" in json.loads(done.stderr.splitlines()[-1])["error"]
     assert "No campaign or night" in cli.error("campaign", "stop", "other")
+
+
+KILLED_AT = """
+import os, sys, autoctx
+from autoctx.store import trials
+from autoctx.tasks import ending
+write = getattr(ending, sys.argv[1])
+def dying(place, db, name):
+    if any(trial.promoted for trial in trials.every(db)):
+        os.kill(os.getpid(), 9)
+    write(place, db, name)
+setattr(ending, sys.argv[1], dying)
+autoctx.run_campaign("night.yaml")
+"""
+
+
+@pytest.mark.parametrize("moment", ["write_knowledge", "write_run"])
+def test_a_kill_between_a_promotion_and_its_files_is_made_good_when_the_night_goes_on(moment):
+    write_campaign(two_tasks(agent=command_agent(), gens=1)[:1])
+    assert subprocess.run([sys.executable, "-c", KILLED_AT, moment]).returncode == -9
+    assert integrity.verify(Workspace(), database()).problems == []
+    (part,) = hold().scenarios
+    assert (part.run.promoted, autoctx.load_context("alpha", "topic1x").digest) == (True, part.run.served)
+    assert Path("runs", part.run.run_id, "report.md").exists()

@@ -103,8 +103,16 @@ def _serving_problems(workspace: Workspace, db: Database, name: str, held: list[
         if serving.action == "promote" and (serving.trial, before.bundle, serving.bundle) not in proofs:
             yield f"{serving.bundle} was promoted, but no trial shows it beating what was served"
     if workspace.active_file(name).is_file():
+        # A run writes the file as it ends, so until then the bundle before its promotion is right too.
+        unfinished = any(
+            run.status in ("running", "interrupted")
+            and runs.state(db, run.run_id).trial == servings[-1].trial
+            for run in runs.of_kind(db, "improve")
+            if servings[-1].action == "promote"
+        )
+        right = [serving.bundle for serving in servings[-2 if unfinished else -1 :]]
         try:
-            current = served_file(workspace, name).digest == servings[-1].bundle
+            current = served_file(workspace, name).digest in right
         except InputError:
             current = False
         if not current:
