@@ -147,3 +147,14 @@ def test_a_database_of_the_first_format_keeps_its_trials(here):
     (trial,) = trials.every(database())
     assert (trial.promoted, trial.served, trial.margin, trial.saving) == (True, "a", 0, "")
     assert records.standing(database(), "s") == []
+
+
+@pytest.mark.parametrize(("charge", "syncs"), [(Charge(calls=1), 2), (Charge(rollouts=1), 0)])
+def test_only_what_can_cost_is_synced(monkeypatch, charge, syncs):
+    ledger, synced = open_ledger(), []
+    ledger.call(call("opens the journal", free))
+    monkeypatch.setattr("os.fsync", synced.append)
+    ledger.call(Call("k", "test", str, charge, lambda seconds: ("ok", charge), timeout=30))
+    assert len(synced) == syncs
+    monkeypatch.undo()
+    assert claims.finished(ledger.books.db, "r", ["k"], 0)["k"].value == '"ok"'

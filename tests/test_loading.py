@@ -130,6 +130,18 @@ def test_a_hidden_precedent_has_no_vote_either():
     assert views[0] == views[1]
 
 
+def test_nor_has_a_precedent_that_is_shown_as_an_example():
+    pairs = [(row["text"], row["label"]) for row in rows(60)]
+    examples = [Delta(add=Component("example", *pair)) for pair in pairs[:20]]
+    bundles = [
+        with_precedents([(text, label) for text, _ in pairs[:20]] + pairs[20:]).apply(examples)
+        for label in ("red", "blue")
+    ]
+    cases = [Case(text, group=str(i // 2)) for i, (text, _) in enumerate(pairs)]
+    for case in cases[20:]:
+        assert Viewer(cases)(bundles[0], case) == Viewer(cases)(bundles[1], case)
+
+
 def test_the_choice_of_precedents_is_part_of_the_stored_format():
     """A served bundle was tested with this choice, so another ranking needs a new name in `Loading`."""
     pairs = [(row["text"], row["label"]) for row in rows(60)]

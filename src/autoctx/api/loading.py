@@ -54,10 +54,7 @@ def context_of(bundle: Bundle, query: Query, topic: str | None = None, entry: st
             raise InputError(f"This bundle has no entry {entry!r}. `autoctx memory search` shows ids.")
         return Context(Bundle((found,)), bundle)
     if topic:
-        held, name = tuple(bundle.of(*ENTRIES)), " ".join(topic.casefold().split())
-        entries = (
-            entries_of(Bundle(held), bundle.loading.embeddings if bundle.loading else "") if held else None
-        )
+        entries, name = entries_of(bundle), " ".join(topic.casefold().split())
         if entries is None or name not in entries.topics:
             known = brief(", ".join(sorted(set(entries.topics))), 300) if entries else "none"
             raise InputError(f"This bundle has no topic {topic!r}. Its topics are: {known}.")

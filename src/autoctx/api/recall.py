@@ -68,7 +68,7 @@ def search(place: Workspace, db: Database, scenario: str, query: Query, limit: i
 
 
 def _matches(bundle: Bundle, query: Query, status: str) -> list[Match]:
-    held, shown = tuple(bundle.of(*ENTRIES)), view(bundle, query).of(*ENTRIES)
+    entries, shown = entries_of(bundle), view(bundle, query).of(*ENTRIES)
 
     def loaded(entry: Component) -> str | None:
         short = next((c for c in shown if c.text.endswith(tiers.pointer(entry))), None)
@@ -76,11 +76,7 @@ def _matches(bundle: Bundle, query: Query, status: str) -> list[Match]:
             return "full" if entry in shown else None
         return "abstract" if short.text == tiers.shortened(entry, tiers.ABSTRACT) else "overview"
 
-    hits = (
-        entries_of(Bundle(held), bundle.loading.embeddings if bundle.loading else "").rank(query)
-        if held
-        else []
-    )
+    hits = entries.rank(query) if entries else []
     return [
         Match(
             h.entry.id,

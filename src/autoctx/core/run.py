@@ -68,8 +68,25 @@ class RunConfig:
     safeguards: Safeguards = field(default_factory=Safeguards)
 
 
+class Undertaking:
+    """A run or a night."""
+
+    status: Status
+    stop_reason: str | None
+
+    @property
+    def cut_off(self) -> bool:
+        """It ended although nobody asked it to."""
+        return self.status == "interrupted" or self.stop_reason == "shutdown"
+
+
+def orphaned(stop_requested: bool) -> dict[str, Any]:
+    """How an undertaking stands whose process died."""
+    return {"status": "stopped", "stop_reason": "stopped"} if stop_requested else {"status": "interrupted"}
+
+
 @dataclass(frozen=True)
-class Run:
+class Run(Undertaking):
     run_id: str
     scenario: str
     status: Status
@@ -81,11 +98,6 @@ class Run:
     updated_at: str
     note: str | None
     """Why the run failed, or why it held no trial."""
-
-    @property
-    def cut_off(self) -> bool:
-        """It ended although nobody asked it to."""
-        return self.status == "interrupted" or self.stop_reason == "shutdown"
 
 
 @dataclass(frozen=True)

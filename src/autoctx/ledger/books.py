@@ -168,9 +168,11 @@ class Books:
             self.check_for_stop()
             known = self._remembered.find([claim.key for _, claim in wanted])
             known |= {result.key: result for result in results if result.state != "retried"}
-            paced = cache(self._paced)
+            apart = cache(self._spacing)
             for entry, claim in wanted:
-                entry.reply = known.get(claim.key) or self._grant(claim, paced(entry.endpoint))
+                entry.reply = known.get(claim.key) or self._grant(
+                    claim, entry.endpoint, apart(entry.endpoint)
+                )
         granted = [entry.reply for entry in batch if isinstance(entry.reply, Claim)]
         if granted or results:
             try:
@@ -181,20 +183,18 @@ class Books:
             if end.offset > JOURNAL_BYTES:
                 journal.clear(self.db)
 
-    def _paced(self, endpoint: str) -> str:
-        """The endpoint, if calls to it may have to wait."""
-        return (
-            endpoint
-            if endpoint and (spacing(self._rates, endpoint) or pace.booked(self.db, endpoint))
-            else ""
-        )
+    def _spacing(self, endpoint: str) -> float | None:
+        """None when calls to the endpoint never have to wait."""
+        if not endpoint:
+            return None
+        return spacing(self._rates, endpoint) or (0.0 if pace.booked(self.db, endpoint) else None)
 
-    def _grant(self, wanted: Claim, endpoint: str) -> Claim | Halt | float | None:
+    def _grant(self, wanted: Claim, endpoint: str, apart: float | None) -> Claim | Halt | float | None:
         if self.halted or self.seconds_left <= 0:
             return Halt(self.halted or "max_minutes")
         if cap := self.caps.broken_by(self.total.plus(wanted.charge)):
             return None if self._open else Halt(cap)
-        if endpoint and (wait := pace.enter(self.db, endpoint, spacing(self._rates, endpoint))):
+        if apart is not None and (wait := pace.enter(self.db, endpoint, apart)):
             return wait
         claim = Claim(self._next, wanted.key, wanted.purpose, wanted.charge)
         self._next += 1

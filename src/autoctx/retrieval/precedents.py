@@ -11,6 +11,7 @@ import zlib
 from collections import Counter
 from collections.abc import Collection, Sequence
 from contextlib import suppress
+from functools import lru_cache
 from itertools import chain, zip_longest
 
 import numpy as np
@@ -25,6 +26,7 @@ WIDTH = 8192
 RIDGE = 1.0
 NEARNESS = 0.05
 """Small, so that it only orders precedents whose answers are about equally likely."""
+TEXTS_KEPT = 1000
 
 
 def _fields(answer: str) -> dict[str | None, str]:
@@ -65,6 +67,8 @@ class Precedents:
         names: dict[object, int] = {}
         links = [(i, names.setdefault(p, len(names))) for i, parts in enumerate(_parts(held)) for p in parts]
         self._holder, self._part = np.array(links).T
+        self._fit = lru_cache(TEXTS_KEPT)(self._fitted)
+        self._removal = lru_cache(16)(self._removing)
 
     def _by_words(self, terms: Counter[str]) -> Vectors:
         vector = np.zeros(WIDTH, np.float32)
@@ -74,17 +78,36 @@ class Precedents:
             vector[slot % WIDTH] += weight if slot >> 31 else -weight  # so that collisions cancel on average
         return vector / np.float32(np.linalg.norm(vector) or 1)
 
-    def choose(
-        self, text: str, number: int, ranking: Ranking, room: int, hidden: Collection[str] = ()
-    ) -> list[Component]:
-        """The best comes last, next to the query. Those whose mark is `hidden` neither show nor vote."""
+    def _fitted(self, text: str) -> tuple[Vectors, Vectors]:
+        """How near each precedent is, and its weight. A parent and its child ask about the same texts."""
         asked = self._by_words(Counter(features(text)))
         if self._embeddings:
             asked = _joined(asked, embedder(self._embeddings).embed([text])[0])
         used = np.flatnonzero(asked)
         near = _times(asked[used], self._by_feature[used]).astype(np.float64)
-        out = sorted(place for mark in set(hidden) for place in self._places.get(mark, ()))
-        votes = np.maximum(np.bincount(self._part, self._weights(near, out)[self._holder]), 0)
+        return near, _times(near, self._inverse)  # which is symmetric
+
+    def _places_of(self, marks: Collection[str]) -> list[int]:
+        return sorted(place for mark in marks for place in self._places.get(mark, ()))
+
+    def _removing(self, marks: frozenset[str]) -> tuple[list[int], Vectors]:
+        """Their rows, and what each row's weight takes from the others when it is left out."""
+        rows = self._places_of(marks)
+        return rows, np.linalg.solve(self._inverse[np.ix_(rows, rows)], self._inverse[rows])
+
+    def choose(
+        self,
+        text: str,
+        number: int,
+        ranking: Ranking,
+        room: int,
+        hidden: Collection[str] = (),
+        always_hidden: frozenset[str] = frozenset(),
+    ) -> list[Component]:
+        """The best comes last, next to the query. Those whose mark is hidden neither show nor vote."""
+        near, weights = self._fit(text)
+        weights, out = self._without(weights, always_hidden, self._places_of(set(hidden) - always_hidden))
+        votes = np.maximum(np.bincount(self._part, weights[self._holder]), 0)
         shown = np.zeros_like(votes)
         chosen: list[Component] = []
         for _ in range(number):
@@ -104,13 +127,18 @@ class Precedents:
             chosen.append(self.held[best])
         return chosen[::-1]
 
-    def _weights(self, near: Vectors, out: list[int]) -> Vectors:
-        """Those of a regression that was fitted without the rows `out`, by the block inverse."""
-        weights = _times(near, self._inverse)  # which is symmetric
-        if out:
-            weights -= self._inverse[:, out] @ np.linalg.solve(self._inverse[np.ix_(out, out)], weights[out])
-            weights[out] = 0
-        return weights
+    def _without(self, weights: Vectors, marks: frozenset[str], own: list[int]) -> tuple[Vectors, list[int]]:
+        """Those of a regression that was fitted without some rows, by the block inverse; and those rows.
+
+        `marks` are many and the same for each query, so their part is solved once.
+        """
+        rows, shift = self._removal(marks)
+        weights = weights - _times(weights[rows], shift)
+        if own:
+            inverse = np.stack([row - _times(row[rows], shift) for row in self._inverse[own]])
+            weights -= _times(np.linalg.solve(inverse[:, own], weights[own]), inverse)
+        weights[rows + own] = 0
+        return weights, rows + own
 
 
 def _times(vector: Vectors, matrix: Vectors) -> Vectors:

@@ -18,7 +18,7 @@ VIEWS_KEPT = 4096
 
 # numpy and bm25s are imported late, so that a bundle which needs neither loads at once.
 @lru_cache(maxsize=8)
-def entries_of(held: Bundle, embeddings: str) -> "Entries":
+def _entries_of(held: Bundle, embeddings: str) -> "Entries":
     from autoctx.retrieval.entries import Entries
 
     return Entries(held.components, embeddings)
@@ -41,13 +41,20 @@ class _Shelf:
         self.standing = bundle.without(*bundle.of("loading", "precedent", *(ENTRIES if self.indexed else ())))
         self.scoped = any(entry.scope != "task" or entry.subtask for entry in self.entries.components)
 
-    @cached_property
-    def index(self) -> Component:
-        return index_of(self.bundle)
+    @property
+    def ranked(self) -> "Entries":
+        return _entries_of(self.entries, self.loading.embeddings if self.loading else "")
 
     @cached_property
-    def example_marks(self) -> set[str]:
-        return {mark_of(example.text) for example in self.bundle.of("example")}
+    def index(self) -> Component:
+        from autoctx.retrieval import tiers
+
+        assert self.loading
+        return Component("index", tiers.index(self.ranked.topics, self.loading.tokens // 4))
+
+    @cached_property
+    def example_marks(self) -> frozenset[str]:
+        return frozenset(mark_of(example.text) for example in self.bundle.of("example"))
 
     def view(self, query: Query, hidden: Collection[str]) -> Bundle:
         shown, loading = self.standing, self.loading
@@ -64,8 +71,7 @@ class _Shelf:
         room -= sum(precedent.tokens for precedent in precedents)
         loaded: list[Component] = []
         if self.indexed:
-            entries = entries_of(self.entries, loading.embeddings)
-            loaded = [self.index, *entries.load(query, room - self.index.tokens, loading.always).values()]
+            loaded = [self.index, *self.ranked.load(query, room - self.index.tokens, loading.always).values()]
         return Bundle((*shown.components, *loaded, *precedents))
 
     def _precedents(
@@ -78,9 +84,7 @@ class _Shelf:
 
             return sample(self.held.components, room)
         found = _precedents_of(self.held, loading.embeddings)
-        return found.choose(
-            query.text, loading.precedents, loading.ranking, room, {*hidden, *self.example_marks}
-        )
+        return found.choose(query.text, loading.precedents, loading.ranking, room, hidden, self.example_marks)
 
 
 _shelf = lru_cache(maxsize=16)(_Shelf)
@@ -91,12 +95,9 @@ def view(bundle: Bundle, query: Query, hidden: Collection[str] = ()) -> Bundle:
     return _shelf(bundle).view(query, hidden)
 
 
-def index_of(bundle: Bundle) -> Component:
-    from autoctx.retrieval import tiers
-
-    assert bundle.loading
-    topics = entries_of(Bundle(tuple(bundle.of(*ENTRIES))), bundle.loading.embeddings).topics
-    return Component("index", tiers.index(topics, bundle.loading.tokens // 4))
+def entries_of(bundle: Bundle) -> "Entries | None":
+    shelf = _shelf(bundle)
+    return shelf.ranked if shelf.entries.components else None
 
 
 class Viewer:

@@ -47,7 +47,11 @@ def append(
         return shared | own | vars(entry.charge)
 
     run = {"run_id": run_id, "seconds": seconds} | vars(new_total)
-    return pen.append({"claims": [*map(row, claims)], "results": [*map(row, results)], "run": run})
+    charges = [claim.charge for claim in claims] + [result.charge for result in results]
+    return pen.append(
+        {"claims": [*map(row, claims)], "results": [*map(row, results)], "run": run},
+        sync=any(charge.calls or charge.usd for charge in charges),  # a game's match is only played again
+    )
 
 
 def _query(db: Database, sql: str, *parameters: object) -> list[Row]:

@@ -47,15 +47,16 @@ class Pen:
         self._lock = (db.locks / "journal").open("ab", buffering=0)
         self._file: FileIO | None = None
 
-    def append(self, entry: Entry) -> tuple[Place, Place]:
-        """Durable on return. Gives where the entry starts and ends."""
+    def append(self, entry: Entry, *, sync: bool = True) -> tuple[Place, Place]:
+        """Gives where the entry starts and ends. Unsynced, it outlasts a kill but not a power cut."""
         body = json.dumps(entry).encode()
         line = b"%s%08x%s\n" % (SEAL, zlib.crc32(body), body)
         with flock.locked(self._lock):
             start = self.end() or self._open()
             self._write(line)
         assert self._file
-        os.fsync(self._file)
+        if sync:
+            os.fsync(self._file)
         return start, Place(self._name, start.offset + len(line))
 
     def end(self) -> Place | None:

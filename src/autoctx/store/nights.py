@@ -5,14 +5,14 @@ from dataclasses import asdict, dataclass, fields, replace
 from autoctx.core.campaign import Campaign
 from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
-from autoctx.core.run import Status, now
+from autoctx.core.run import Status, Undertaking, now, orphaned
 from autoctx.core.spend import Charge
 from autoctx.store import claims, locks, runs
 from autoctx.store.database import Database
 
 
 @dataclass(frozen=True)
-class Night:
+class Night(Undertaking):
     id: str
     name: str
     path: str
@@ -30,11 +30,6 @@ class Night:
     @property
     def plan(self) -> Campaign:
         return decode(Campaign, self.campaign)
-
-    @property
-    def cut_off(self) -> bool:
-        """It ended although nobody asked it to."""
-        return self.status == "interrupted" or self.stop_reason == "shutdown"
 
     @property
     def overdue(self) -> bool:
@@ -72,9 +67,7 @@ def every(db: Database, name: str | None = None) -> list[Night]:
 def _as_it_stands(db: Database, night: Night) -> Night:
     if night.status != "running" or locks.is_live(db, night.id, "night"):
         return night
-    if night.stop_requested:
-        return replace(night, status="stopped", stop_reason="stopped")
-    return replace(night, status="interrupted")
+    return replace(night, **orphaned(night.stop_requested))
 
 
 def find(db: Database, given: str) -> Night | None:

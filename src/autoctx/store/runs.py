@@ -5,7 +5,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Literal
 
 from autoctx.core.errors import InputError
-from autoctx.core.run import Event, Run, RunConfig, now
+from autoctx.core.run import Event, Run, RunConfig, now, orphaned
 from autoctx.store import locks
 from autoctx.store.database import Database
 
@@ -62,9 +62,7 @@ def _select(db: Database, where: str, *parameters: object) -> list[Run]:
 def _as_it_stands(db: Database, run: Run) -> Run:
     if run.status != "running" or locks.is_live(db, run.run_id):
         return run
-    if stop_requested(db, run.run_id):
-        return replace(run, status="stopped", stop_reason="stopped")
-    return replace(run, status="interrupted")
+    return replace(run, **orphaned(stop_requested(db, run.run_id)))
 
 
 def exists(db: Database, run_id: str) -> bool:
