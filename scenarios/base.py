@@ -2,6 +2,7 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from dataclasses import replace
 
 from autoctx.core.bundle import Bundle, strategy_component
@@ -59,6 +60,10 @@ class Environment(Scenario):
     @abstractmethod
     def cases(self, draw: int) -> list[Case]:
         """Each trial is followed by a new `draw`, which should give cases that no other draw gives."""
+
+    def cases_against(self, draw: int, champions: Sequence[Bundle]) -> list[Case]:
+        """For a game whose opponents include the bundles that were served before, the latest last."""
+        return self.cases(draw)
 
     @abstractmethod
     def attempt(self, bundle: Bundle, case: Case) -> Outcome:

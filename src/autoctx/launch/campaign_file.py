@@ -21,9 +21,8 @@ from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.budget import BUDGET
 from autoctx.launch.options import Count, Dollars, Options
-from autoctx.scenarios.data.table import read_text
+from autoctx.scenarios.yaml_file import read_nodes, refusal
 
-LARGEST = 200_000
 SHARED = ("concurrency", "price", "seed")
 KEYS = ["name", "scenarios", "budget", "schedule", "timezone", "deadline", *SHARED]
 KEYS += ["audit", "audit_timeout", "approval", "webhook"]
@@ -43,36 +42,14 @@ class _Fault(Exception):
         self.line, self.cause = node.start_mark.line + 1, cause
 
 
-def refusal(path: str | Path, line: int, cause: str) -> InputError:
-    return InputError(f"Line {line} of {Path(path).name}: {cause.rstrip('.')}.")
-
-
 def read_campaign(place: Workspace, given: str | Path) -> Campaign:
-    """Every value is read as text first: YAML would take 06:30 for a number, and a column `no` for false."""
     path = place.root / Path(given).expanduser()
-    text = read_text(path)
-    if len(text) > LARGEST:
-        raise InputError(f"{path.name} is too long for a campaign file. Is it the right file?")
+    if (root := read_nodes(path)) is None:
+        raise InputError(f"{path.name} is empty. A campaign needs `scenarios` and a `budget`.")
     try:
-        root = yaml.compose(text, yaml.BaseLoader)
-        if root is None:
-            raise InputError(f"{path.name} is empty. A campaign needs `scenarios` and a `budget`.")
         return _campaign(path.stem, root)
     except _Fault as fault:
         raise refusal(path, fault.line, fault.cause) from None
-    except yaml.MarkedYAMLError as error:
-        mark = ("scanning" in (error.context or "") and error.context_mark) or error.problem_mark
-        hint = 'Indent with spaces, and put "quotes" around a value that starts with * or holds a colon'
-        if "\xa0" in text:
-            line = text.count("\n", 0, text.index("\xa0")) + 1
-            hint = f"Line {line} holds a no-break space, as text from a web page often does. Type it again"
-        raise refusal(
-            path, mark.line + 1 if mark else 1, f"this is not YAML ({error.problem}). {hint}"
-        ) from None
-    except yaml.reader.ReaderError as error:
-        raise refusal(path, text.count("\n", 0, error.position) + 1, "it holds a control character") from None
-    except RecursionError:
-        raise refusal(path, 1, "it is nested too deeply") from None
 
 
 def _campaign(stem: str, root: yaml.Node) -> Campaign:

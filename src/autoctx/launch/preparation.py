@@ -24,6 +24,7 @@ from autoctx.store.database import Database
 
 Source = str | Path | Iterable[Mapping[str, object]]
 RELATED_SHARE = 0.2
+CHAMPIONS = 3
 
 
 @dataclass(frozen=True)
@@ -128,7 +129,9 @@ def _plugin(db: Database, name: str, options: Options, routes: dict[Role, Route]
         )
     scenario = registry.load_plugin(name)
     draw = sum(trial.level > 0 for trial in trials.of_scenario(db, name))
-    learn, sealed = split(list({case.id: case for case in scenario.cases(draw)}.values()), cases.seen(db))
+    won = [serving.bundle for serving in scenarios.servings(db, name) if serving.action == "promote"]
+    drawn = scenario.cases_against(draw, [bundles.load(db, champion) for champion in won[-CHAMPIONS:]])
+    learn, sealed = split(list({case.id: case for case in drawn}.values()), cases.seen(db))
     definition = Definition(name, name, "{}", cases.digest_of(learn), cases.digest_of(sealed))
     return Prepared(definition, scenario, learn, sealed, routes, [])
 

@@ -1,0 +1,1 @@
+"""Environments that score an agent without anyone's opinion. One engine plays them all."""

@@ -1,0 +1,118 @@
+"""What all spec files share, and reading one. Each refusal names the line, the field and the cause."""
+
+from collections.abc import Callable, Mapping
+from difflib import get_close_matches
+from typing import Annotated, Any, TypeVar
+
+import yaml
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from autoctx.core.errors import InputError
+from autoctx.core.text import brief
+from autoctx.scenarios.yaml_file import compose, refusal
+
+Text = Annotated[str, Field(min_length=1)]
+Share = Annotated[float, Field(ge=0, le=1)]
+MOST_VALUES = 50_000
+"""Aliases can make a short file stand for billions."""
+Place = tuple[str | int, ...]
+
+
+class Part(BaseModel):
+    """A validator raises ValueError with the cause, and names the field if it looks at several."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_fields(cls, given: Any) -> Any:
+        for name in given if isinstance(given, dict) else ():
+            if name not in cls.model_fields:
+                near = get_close_matches(name.lower(), cls.model_fields, 1)
+                hint = f"Did you mean {near[0]}?" if near else f"It takes {', '.join(cls.model_fields)}"
+                raise _Unknown(name, f"there is no such field. {hint}")
+        return given
+
+
+class _Unknown(ValueError):
+    def __init__(self, name: str, cause: str) -> None:
+        super().__init__(cause)
+        self.name = name
+
+
+class Spec(Part):
+    name: str = ""
+    family: str
+    description: str = ""
+    written_by: str = ""
+    """The model that wrote the cases, if one did. The verdict says so."""
+
+
+Kind = TypeVar("Kind", bound=BaseModel)
+
+
+def parse(text: str, name: str, kind_of: Callable[[Mapping[str, Any]], type[Kind]]) -> Kind:
+    """`kind_of` picks the model from the file's fields, and raises ValueError for an unknown family."""
+    root, lines = compose(text, name), dict[Place, int]()
+    if not isinstance(root, yaml.MappingNode):
+        raise InputError(f"{name} must be lines of `field: value`. `autoctx scenario create` writes one.")
+    try:
+        values = _plain(root, (), lines, name)
+    except RecursionError:
+        raise refusal(name, 1, "an alias refers to itself") from None
+    try:
+        return kind_of(values).model_validate(values)
+    except ValidationError as error:
+        place, cause = _cause(error)
+    except ValueError as error:
+        place, cause = ("family",), str(error)
+    line = next(lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in lines)
+    field = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
+    raise refusal(name, line, f"{brief(field)}: {cause}" if field else cause)
+
+
+def _cause(error: ValidationError) -> tuple[Place, str]:
+    first = error.errors()[0]
+    place, raised = first["loc"], first.get("ctx", {}).get("error")
+    if isinstance(raised, ValueError):
+        return (*place, raised.name) if isinstance(raised, _Unknown) else place, str(raised)
+    if first["type"] == "missing":
+        return place, "it is missing or empty"
+    shown = f", not {brief(first['input'], 40)!r}" if isinstance(first["input"], str) else ""
+    cause = first["msg"].replace("Input should", "it must").replace("a valid tuple", "a list")
+    return place, cause[0].lower() + cause[1:] + shown
+
+
+def _plain(node: yaml.Node, place: Place, lines: dict[Place, int], name: str) -> Any:
+    """A field with no value is left out, so that it takes its default."""
+    lines.setdefault(place, node.start_mark.line + 1)
+    if len(lines) > MOST_VALUES:
+        raise InputError(f"{name} holds too many values. Put long lists of cases in a data file.")
+    if isinstance(node, yaml.ScalarNode):
+        return node.value
+    if isinstance(node, yaml.SequenceNode):
+        return [_plain(item, (*place, number), lines, name) for number, item in enumerate(node.value)]
+    found = {}
+    for key, value in node.value:
+        line = key.start_mark.line + 1
+        if not isinstance(key, yaml.ScalarNode):
+            raise refusal(name, line, 'put "quotes" around a value that starts with { or [')
+        if (*place, key.value) in lines:
+            raise refusal(name, line, f"{brief(key.value)} is given twice")
+        lines[*place, key.value] = line
+        if not (isinstance(value, yaml.ScalarNode) and not value.style and value.value in ("", "null", "~")):
+            found[key.value] = _plain(value, (*place, key.value), lines, name)
+    return found
+
+
+class _Dumper(yaml.SafeDumper):
+    def represent_str(self, data: str) -> yaml.ScalarNode:
+        return self.represent_scalar("tag:yaml.org,2002:str", data, "|" if "\n" in data else None)
+
+
+_Dumper.add_representer(str, _Dumper.represent_str)
+
+
+def to_yaml(spec: Spec) -> str:
+    values = {"name": spec.name, "family": spec.family} | spec.model_dump(mode="json", exclude_defaults=True)
+    return yaml.dump(values, Dumper=_Dumper, sort_keys=False, allow_unicode=True, width=100)
