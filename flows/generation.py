@@ -5,38 +5,53 @@ from dataclasses import replace
 from autoctx.core.errors import Halt
 from autoctx.gates.draft import threshold
 from autoctx.knowledge import pool
-from autoctx.knowledge.analysis import failures
-from autoctx.knowledge.proposers import MEMORY, MODEL, PERSON
+from autoctx.knowledge.analysis import Analysis, failures
+from autoctx.knowledge.proposers import ARCHITECT, MEMORY, MODEL, PERSON
 from autoctx.tasks.analyst import analyst
 from autoctx.tasks.architect import architect
 from autoctx.tasks.coach import coach, duties
-from autoctx.tasks.competitor import competitor, propose_strategy
+from autoctx.tasks.competitor import competitor, propose_strategy, write
 from autoctx.tasks.curator import curator
 from autoctx.tasks.deafness import warn_if_deaf
 from autoctx.tasks.draft_gate import draft_gate
 from autoctx.tasks.record import record
+from autoctx.tasks.scrutiny import check_judge
 from autoctx.tasks.session import Session
+from autoctx.tasks.toolsmith import tool_is_due, toolsmith
 from autoctx.tasks.tournament import tournament_round
-from autoctx.tasks.translator import translator
+from autoctx.tasks.translator import Proposal, translator
 from autoctx.tasks.turn import Turn
 
 
 def generation(session: Session, number: int, spare: int) -> None:
     search, config = session.search, session.config
     due = duties(session)
-    draft = search.champion if due else pool.pick_parent(search.drafts, session.rng(number, "parent"))
+    draft = (
+        search.champion
+        if due or config.single
+        else pool.pick_parent(search.drafts, session.rng(number, "parent"))
+    )
     parent = session.bundle(draft.digest)
     attempts = competitor(session, number, parent, spare)
+    turn = Turn(number, parent, attempts, search.pipeline, search.cursor, session.scenario.keeps_ties)
+    if config.single and number == 1:
+        turn.reason = "the first attempt"
+        record(session, turn)
+        return
+    if session.scenario.judge and number == 1:
+        check_judge(session)
     if not failures(attempts) and set(due) <= {MEMORY} and draft is search.champion:
+        if session.scenario.judge and number == 1:  # or the run would have no output to show
+            record(session, turn)
         raise Halt("all_pass" if all(attempt.outcome.passed for attempt in attempts) else "unscored")
 
-    turn = Turn(number, parent, attempts, search.pipeline, search.cursor)
     competing = search.pipeline.order(session.proposers, session.rng(number, "proposer"))
-    for proposer in dict.fromkeys(due + competing + ([MEMORY] if search.offers else [])):
+    first = due + ([ARCHITECT] if tool_is_due(session, number) else [])
+    for proposer in dict.fromkeys(first + competing + ([MEMORY] if search.offers else [])):
         if _propose(session, turn, proposer):
             break
 
-    if number % config.architect_every == 0:
+    if number % config.architect_every == 0 and not config.single:
         turn.pipeline = architect(session, number)
 
     if turn.child:
@@ -54,16 +69,17 @@ def generation(session: Session, number: int, spare: int) -> None:
 
 def _propose(session: Session, turn: Turn, proposer: str) -> bool:
     """Gives one proposer its turn, and says whether that led to a child."""
-    number, parent, space = turn.number, turn.parent, session.scenario.space
+    number, parent, scenario = turn.number, turn.parent, session.scenario
     turn.asked.append(proposer)
-    if turn.analysis is None or proposer == MODEL:
-        turn.analysis = analyst(session, number, parent, turn.practice, with_model=proposer == MODEL)
-    proposal = coach(session, number, proposer, parent, turn.practice, turn.analysis)
-    if proposer == MODEL and space:
-        proposal = replace(proposal, strategy=propose_strategy(session, number, parent, space, turn.analysis))
-    if proposer not in (MODEL, PERSON) and not proposal.deltas:
+    coached = proposer == MODEL and not scenario.craft
+    if turn.analysis is None or coached:
+        turn.analysis = analyst(session, number, parent, turn.practice, with_model=coached)
+    proposal = _proposal(session, turn, proposer, turn.analysis)
+    turn.refusals += proposal.refusals
+    paid = proposer in (MODEL, ARCHITECT)
+    if not (paid or proposer == PERSON or proposal.deltas):
         return False
-    shown = [attempt.case for attempt in turn.analysis.read] if proposer == MODEL else []
+    shown = [attempt.case for attempt in turn.analysis.read] if paid and not scenario.single else []
     deltas = translator(session, number, parent, proposal)
     curated = curator(session, number, proposer, parent, deltas, shown)
     turn.refusals += curated.refusals
@@ -73,3 +89,15 @@ def _propose(session: Session, turn: Turn, proposer: str) -> bool:
     turn.proposer, turn.child, turn.shown = proposer, parent.apply(curated.deltas), shown
     turn.retirements = proposal.retirements
     return True
+
+
+def _proposal(session: Session, turn: Turn, proposer: str, analysis: Analysis) -> Proposal:
+    number, parent, scenario = turn.number, turn.parent, session.scenario
+    if proposer == ARCHITECT:
+        return toolsmith(session, number, parent, analysis)
+    if proposer == MODEL and scenario.craft:
+        return write(session, number, parent, scenario.craft, analysis)
+    proposal = coach(session, number, proposer, parent, turn.practice, analysis)
+    if proposer == MODEL and scenario.space:
+        return replace(proposal, strategy=propose_strategy(session, number, parent, scenario.space, analysis))
+    return proposal

@@ -19,10 +19,12 @@ from autoctx.tasks.audit import audit
 from autoctx.tasks.no_worse import Terms, terms
 from autoctx.tasks.promotion_gate import interrupted_trial, open_trial, promotion_gate
 from autoctx.tasks.qualifier import must_pass_gate, qualifying_round, rows_advice
+from autoctx.tasks.scrutiny import check_gain, check_judge
 from autoctx.tasks.session import Session
 from autoctx.tasks.trial_design import next_trial
 
 PLAUSIBLE_GAIN = 0.3
+UNTRUSTED = "a judge that fails its checks cannot confirm a promotion"
 
 
 @dataclass(frozen=True)
@@ -35,6 +37,29 @@ class Entry:
 
 def promotion(session: Session, audit_caps: Caps | None = None) -> str | None:
     """Returns why no trial was held, if none was. `audit_caps` frees what was kept back for the audit."""
+    why = "one case can confirm nothing" if session.config.single else _hold_trial(session, audit_caps)
+    if session.scenario.judge:
+        _scrutinise(session)
+    return why
+
+
+def _scrutinise(session: Session) -> None:
+    """The result stands without this, so a cap that is met here does not change how the run ended."""
+    state = runs.state(session.db, session.run_id)
+    try:
+        if session.config.single:
+            check_judge(session)
+        if state.draft != state.opening:
+            check_gain(session, session.bundle(state.opening), session.bundle(state.draft))
+    except Halt as halt:
+        if halt.on_request:
+            raise
+        session.log.warn(
+            "The caps left no room to check the judge's scores for length or for a second opinion."
+        )
+
+
+def _hold_trial(session: Session, audit_caps: Caps | None) -> str | None:
     with _one_at_a_time(session):
         trial = _unfinished(session)
         if trial is None and (why := _earlier_winner(session)):
@@ -71,6 +96,8 @@ def _unfinished(session: Session) -> Trial | None:
     if (own := runs.state(session.db, session.run_id).trial) is not None:
         return trials.get(session.db, own)
     trial = interrupted_trial(session)
+    if trial and session.scenario.judge and not check_judge(session).passed:
+        return None
     if trial is None or (session.must_pass and must_pass_gate(session, session.bundle(trial.candidate))):
         return None
     runs.update(session.db, session.run_id, trial=trial.id)
@@ -86,6 +113,8 @@ def _qualify(session: Session, candidate_digest: str) -> Entry:
     )
     if candidate == incumbent:
         return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
+    if session.scenario.judge and not check_judge(session).passed:
+        return Entry(incumbent.digest, doubt=UNTRUSTED)
     if session.must_pass and (veto := must_pass_gate(session, candidate)):
         return Entry(incumbent.digest, veto=veto)
     agreed = terms(session, incumbent, candidate)

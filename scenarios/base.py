@@ -1,19 +1,40 @@
 """What the loop needs from a scenario, and the two-method form that plugins take."""
 
 import math
+import random
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from autoctx.core.bundle import Bundle, strategy_component
-from autoctx.core.case import Case, Outcome
+from autoctx.core.bundle import Bundle, Delta, strategy_component
+from autoctx.core.case import Attempt, Case, Outcome
 from autoctx.core.errors import CallError
 from autoctx.core.hashing import digest
+from autoctx.core.route import Route
 from autoctx.core.spend import Charge
 from autoctx.core.strategy import StrategySpace
 from autoctx.executors.deadline import within
 from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import Models
+
+if TYPE_CHECKING:
+    from autoctx.scenarios.judge.grading import Judge
+
+Improver = Callable[[Bundle, Sequence[Attempt], Sequence[Case], random.Random], list[Delta]]
+"""A proposer that needs no model. It gets the parent, its attempts and the learn cases."""
+
+
+class Craft(ABC):
+    """Text that the competitor writes, where that is what plays and no agent reads a playbook."""
+
+    @abstractmethod
+    def prompt(self, route: Route, parent: Bundle, attempts: Sequence[Attempt], tried: Sequence[str]) -> str:
+        """`attempts` are failures, and `tried` the changes that lost against this parent."""
+
+    @abstractmethod
+    def deltas(self, parent: Bundle, reply: str) -> list[Delta]:
+        """Raises ValueError."""
 
 
 class Scenario(ABC):
@@ -27,6 +48,22 @@ class Scenario(ABC):
     """Score differences are clipped to this in trials. A small range confirms small, steady gains sooner."""
     own_agent = False
     """The agent is the user's, so it may be ignoring its context."""
+    craft: Craft | None = None
+    proposers: Mapping[str, Improver] | None = None
+    """Its own, where examples mined from cases would mean nothing."""
+    by_query = True
+    """A case's input is text that entries can be chosen by."""
+    judge: "Judge | None" = None
+    written_by = ""
+    """The model that wrote the cases, if one did."""
+    tools = False
+    tool_input = "the agent's input as text"
+    single = False
+    """There is one case, and the search ends when its score reaches `threshold`."""
+    threshold: float | None = None
+    at_threshold = "threshold"
+    """The stop reason."""
+    keeps_ties = False
 
     @property
     @abstractmethod
@@ -44,6 +81,10 @@ class Scenario(ABC):
     def replay(self, bundle: Bundle, case: Case) -> list[str]:
         """Frames that show an attempt, where there is something to watch."""
         return []
+
+    def tool_inputs(self, attempts: Sequence[Attempt]) -> list[str]:
+        """What a tool would be given, for the architect to see."""
+        return [attempt.case.input for attempt in attempts]
 
     def close(self) -> None:  # noqa: B027
         """Ends whatever the scenario started."""

@@ -6,12 +6,24 @@ from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
 from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace
+from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Environment, Scenario
 from autoctx.scenarios.data.options import DataOptions, Functions
+from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scenario import DataScenario
+from autoctx.scenarios.episodes.scenario import EpisodeScenario, briefing, stored_spec
+from autoctx.scenarios.judge.revision import Revision
+from autoctx.scenarios.mission import Mission
 
 GROUP = "autoctx.scenarios"
-DATA = "data"
+DATA, EPISODES, REVISION, MISSION = "data", "autoctx:episodes", "autoctx:revision", "autoctx:mission"
+WITH_AGENT: dict[str, type[AgentScenario]] = {
+    DATA: DataScenario,
+    EPISODES: EpisodeScenario,
+    REVISION: Revision,
+    MISSION: Mission,
+}
+"""The kinds that are no plugins. Their definitions hold `DataOptions`."""
 
 
 def plugin_names() -> list[str]:
@@ -34,6 +46,18 @@ def load_plugin(name: str) -> Environment:
 def open_scenario(
     definition: Definition, workspace: Workspace, functions: Functions | None = None
 ) -> Scenario:
-    if definition.plugin != DATA:
-        return load_plugin(definition.plugin)
-    return DataScenario(decode(DataOptions, definition.options), workspace, functions or Functions())
+    if options := options_of(definition):
+        return WITH_AGENT[definition.plugin](options, workspace, functions or Functions())
+    return load_plugin(definition.plugin)
+
+
+def options_of(definition: Definition) -> DataOptions | None:
+    return decode(DataOptions, definition.options) if definition.plugin in WITH_AGENT else None
+
+
+def task_of(definition: Definition) -> str:
+    """The scenario's description, without starting its agent."""
+    options = options_of(definition)
+    if options is None:
+        return load_plugin(definition.plugin).description
+    return briefing(stored_spec(options)) if options.spec else options.prompt or derive_prompt(options)

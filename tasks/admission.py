@@ -19,11 +19,13 @@ def admit(session: Session, number: int, trial: Design | None) -> Admitted:
     """Raises Halt, with the reason, when learning is over. A night keeps the trial's reserve back itself."""
     config, search = session.config, session.search
     session.halt_on_request()
+    if config.single and number > 1 and (search.champion.mean or 0) >= (config.threshold or 0) - 1e-9:
+        raise Halt(session.scenario.at_threshold)
     if config.generations is not None and number > config.generations:
         raise Halt("generations")
     if search.barren >= BARREN_LIMIT:
         raise Halt("no_proposals")
-    if config.generations is None and search.on_plateau():
+    if config.generations is None and not config.single and search.on_plateau():
         raise Halt("plateau")
 
     def against_caps() -> Admitted:
@@ -31,7 +33,7 @@ def admit(session: Session, number: int, trial: Design | None) -> Admitted:
         whole = left.rollouts + session.books.total.rollouts
         kept = reserve(config, trial, expected_gain(session), whole) if trial else 0
         size = min(config.round_size, len(session.ring))
-        spare = left.rollouts - kept - 2 * (size + len(session.must_pass))
+        spare = left.rollouts - kept - (1 if config.single else 2 * (size + len(session.must_pass)))
         if left.cap and spare < 0 and number > 1:
             raise Halt(left.cap)
         return Admitted(int(max(0, min(spare, 10**9))))

@@ -1,16 +1,19 @@
-"""The competitor attempts learn cases with the parent and, where a strategy plays, proposes the next."""
+"""The competitor attempts learn cases and, where a strategy or a text plays, writes the next."""
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Attempt
+from autoctx.core.route import Request
 from autoctx.core.strategy import StrategySpace
 from autoctx.knowledge import forms, prompting
 from autoctx.knowledge.analysis import Analysis, failures
 from autoctx.knowledge.search import unseen_by
+from autoctx.scenarios.base import Craft
 from autoctx.scenarios.contact import require_working
 from autoctx.store import generations
-from autoctx.tasks.consult import consult
+from autoctx.tasks.consult import consult, send
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import step
+from autoctx.tasks.translator import Proposal
 
 LONGEST_HUNT = 300
 
@@ -49,3 +52,16 @@ def propose_strategy(
         "findings": [f"- {line}" for line in analysis.findings + analysis.patterns],
     }
     return consult(session, number, "competitor", forms.strategy_form(space), sections)
+
+
+@step("competitor", "generation {number}: competitor's text")
+def write(session: Session, number: int, parent: Bundle, craft: Craft, analysis: Analysis) -> Proposal:
+    route = session.config.routes["competitor"]
+    past = generations.of_scenario(session.db, session.name, session.search.epoch, last=20)
+    tried = [f"- {g.change}: {g.reason}" for g in past if g.parent == parent.digest and g.child][-5:]
+    prompt = craft.prompt(route, parent, analysis.read, tried)
+    reply = send(session, number, route, Request([{"role": "user", "content": prompt}]))
+    try:
+        return Proposal(craft.deltas(parent, reply) if reply else [])
+    except ValueError as error:
+        return Proposal(refusals=[f"the competitor's reply is unusable: {error}"])

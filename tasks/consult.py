@@ -6,7 +6,7 @@ from pydantic import BaseModel
 
 from autoctx.core.errors import CallError
 from autoctx.core.hashing import digest
-from autoctx.core.route import Role
+from autoctx.core.route import Request, Role, Route
 from autoctx.knowledge import prompting
 from autoctx.ledger.models import CUT_OFF
 from autoctx.tasks.session import Session
@@ -20,12 +20,19 @@ def consult(
     sections: Mapping[str, Sequence[str]],
     about: str = "",
     template: str = "",
+    whole: Mapping[str, str] | None = None,
 ) -> str | None:
     """None also when the role has no model. `about` tells apart a role's calls in one generation."""
     route = session.config.routes.get(role)
     if route is None:
         return None
-    request = prompting.request(route, template or role, form, sections)
+    return send(
+        session, number, route, prompting.request(route, template or role, form, sections, whole), about
+    )
+
+
+def send(session: Session, number: int, route: Route, request: Request, about: str = "") -> str | None:
+    role = route.role
     key = digest("role", session.run_id, number, role, about)
     try:
         (reply,) = session.models.ledger.gather(lambda r: session.models.ask(route, r, key), [request])

@@ -21,7 +21,9 @@ def curator(
 ) -> Curated:
     search = session.search
     deltas = [*indexing(parent, deltas, session.policy, search.credited), *deltas]
-    if proposer in (PERSON, PRUNE):  # the rules guard against models; these go straight to their round
+    if (
+        proposer in (PERSON, PRUNE) or session.scenario.keeps_ties
+    ):  # the rules guard against models; these go straight to their round
         return Curated(deltas if parent.apply(deltas) != parent else [], [])
     drafts = [draft.digest for draft in search.drafts]
     rules = Rules(parent, session.dead_ends, drafts, shown, session.learn, session.config.context_tokens)

@@ -1,6 +1,5 @@
 """The analyst's REPL: traces that no prompt could hold become variables, which its model searches."""
 
-import re
 from contextlib import closing
 from dataclasses import dataclass, field
 
@@ -10,14 +9,13 @@ from autoctx.core.text import cut, storable, tokens
 from autoctx.knowledge import prompting
 from autoctx.knowledge.analysis import Analysis
 from autoctx.knowledge.forms import Exploration, Reading
-from autoctx.knowledge.parsing import parse
+from autoctx.knowledge.parsing import FENCE, parse
 from autoctx.tasks.consult import consult
 from autoctx.tasks.session import Session
 
 TURNS, SUB_CALLS = 6, 8
 BLUNDERS = 2
 """Failed turns in a row, after which a model that cannot write code is no longer paid to try."""
-FENCE = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)```", re.DOTALL)
 
 
 @dataclass

@@ -46,7 +46,10 @@ def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto
             for old in trials.of_scenario(db, session.name):
                 if old.state != "closed":
                     trials.set_state(
-                        db, old.id, "closed", winners.too_late(_verdict(old, trials.pairs(db, old.id)))
+                        db,
+                        old.id,
+                        "closed",
+                        winners.too_late(_verdict(session, old, trials.pairs(db, old.id))),
                     )
         trial = Trial(
             id=trials.next_id(db),
@@ -72,9 +75,11 @@ def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto
     return trial
 
 
-def _verdict(trial: Trial, pairs: list[Pair]) -> Verdict:
+def _verdict(session: Session, trial: Trial, pairs: list[Pair]) -> Verdict:
     verdict = promotion.verdict(pairs, trial.planned, trial.level, trial.clip, trial.margin)
-    return replace(verdict, reason=f"{verdict.reason}; {trial.saving}") if trial.saving else verdict
+    writer = winners.config_of(session.db, trial).written_by
+    remarks = [verdict.reason, trial.saving, writer and f"the cases were written by {writer}"]
+    return replace(verdict, reason="; ".join(filter(None, remarks)))
 
 
 @step("promotion-gate", "promotion gate")
@@ -95,10 +100,10 @@ def promotion_gate(session: Session, trial_id: int) -> None:
             )
     except Halt as halt:
         if not halt.on_request:
-            trials.set_state(db, trial_id, "paused", _verdict(trial, pairs))
+            trials.set_state(db, trial_id, "paused", _verdict(session, trial, pairs))
         raise
 
-    verdict = _verdict(trial, pairs)
+    verdict = _verdict(session, trial, pairs)
     with db.transaction():
         if verdict.decision == "promoted":
             verdict = replace(verdict, decision="held")

@@ -17,11 +17,15 @@ from autoctx.knowledge.search import Search
 from autoctx.ledger.models import Models
 from autoctx.reports.events import EventLog
 from autoctx.retrieval.view import Viewer
-from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.base import Improver, Scenario
 from autoctx.scenarios.contact import Contact
 from autoctx.store import bundles, cases, runs
 
 T = TypeVar("T")
+
+
+def _proposer(improver: Improver) -> proposers.Proposer:
+    return lambda material, rng: improver(material.parent, material.attempts, material.learn, rng)
 
 
 class Session:
@@ -59,11 +63,14 @@ class Session:
     def model_free(self) -> dict[str, proposers.Proposer]:
         if self.scenario.space:
             return proposers.FOR_STRATEGY
+        if self.scenario.proposers is not None:
+            own = {name: _proposer(improver) for name, improver in self.scenario.proposers.items()}
+            return own if self.scenario.craft or self.scenario.single else own | {"trim": proposers.trim}
         return (proposers.BY_QUERY if self.policy.by_query else {}) | proposers.FOR_CONTEXT
 
     @property
     def proposers(self) -> list[str]:
-        writer = "competitor" if self.scenario.space else "coach"
+        writer = "competitor" if self.scenario.space or self.scenario.craft else "coach"
         return [*([proposers.MODEL] if writer in self.config.routes else []), *self.model_free]
 
     def bundle(self, bundle_digest: str) -> Bundle:

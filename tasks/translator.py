@@ -23,6 +23,7 @@ class Proposal:
     strategy: str | None = None
     """With `edit`: models' replies, as they wrote them."""
     retirements: list[Retirement] = field(default_factory=list)
+    refusals: list[str] = field(default_factory=list)
 
 
 def read(session: Session, number: int, form: type[Form], reply: str | None) -> Form | None:

@@ -23,6 +23,7 @@ class Turn:
     practice: list[Attempt]
     pipeline: Pipeline
     cursor: int
+    keeps_ties: bool = False
     analysis: Analysis | None = None
     asked: list[str] = field(default_factory=list)
     proposer: str | None = None
@@ -38,7 +39,7 @@ class Turn:
 
     def burden(self, credited: Collection[str]) -> Burden:
         """Luck must neither let in a lesson from unchecked records, nor push out a proven one."""
-        if self.proposer in (PERSON, PRUNE):
+        if self.proposer in (PERSON, PRUNE) or self.keeps_ties:
             return "no harm"
         retired = (self.child or self.parent).changes_from(self.parent)[1]
         return "convince" if self.proposer == MEMORY or any(c.id in credited for c in retired) else "gain"

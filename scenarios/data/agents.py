@@ -39,19 +39,26 @@ class Answer:
     """The agent's own failure, which scores 0. A provider's failure is a CallError, and is unscored."""
 
 
+def _key(identity: str, bundle: Bundle, case: Case, occasion: str) -> str:
+    """Answers are shared by all who ask the same, unless they ask on different occasions."""
+    return digest("rollout", identity, bundle.digest, case.id, *([occasion] if occasion else []))
+
+
 class ModelAgent:
     def __init__(self, options: DataOptions, route: Route) -> None:
         self.route, self.timeout = route, options.timeout or TIMEOUT
         model = route.provider, route.base_url, route.model, route.local, route.max_output_tokens
         self.identity = digest(model, route.constrained, options.agent_version)
 
-    def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+    def answer(
+        self, bundle: Bundle, case: Case, models: Models, rollouts: int = 1, occasion: str = ""
+    ) -> Answer:
         context = Context(bundle)
         messages = [*context.messages, {"role": "user", "content": case.input}]
         schema = context.schema if self.route.constrained else None
         request = Request(messages, schema, temperature=0.0, stable_turns=context.stable_turns)
-        key = digest("rollout", self.identity, bundle.digest, case.id)
-        reply = models.ask(self.route, request, key, rollouts=1, timeout=self.timeout)
+        key = _key(self.identity, bundle, case, occasion)
+        reply = models.ask(self.route, request, key, rollouts=rollouts, timeout=self.timeout)
         if reply.cut_off:
             return Answer(reply.text, crash=f"failed: {CUT_OFF}")
         parsed = maybe_json(reply.text) if context.schema else None
@@ -70,31 +77,33 @@ class OwnAgent:
         """The tokens of the longest context whose price has been seen."""
         self._pricing = threading.Lock()
 
-    def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+    def answer(
+        self, bundle: Bundle, case: Case, models: Models, rollouts: int = 1, occasion: str = ""
+    ) -> Answer:
+        key = _key(self.identity, bundle, case, occasion)
         if self.options.usd_per_rollout is None and models.ledger.books.caps.max_usd is not None:
             size = sum(component.tokens for component in bundle.components)
             with self._pricing:  # a longer context may cost far more, so its first call goes out alone
                 if size > self._priced:
-                    answer = self._answer(bundle, case, models)
+                    answer = self._answer(bundle, case, models, rollouts, key)
                     if answer.usd is not None:
                         self._priced = size
                     elif not answer.crash and self._dearest is None:
                         raise InputError(UNPRICED)
                     return answer
-        return self._answer(bundle, case, models)
+        return self._answer(bundle, case, models, rollouts, key)
 
-    def _answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+    def _answer(self, bundle: Bundle, case: Case, models: Models, rollouts: int, key: str) -> Answer:
         stated = self.options.usd_per_rollout
         # With no stated price the next call's is a guess, so leave room for a longer context.
         most = max(stated or 0.0, (self._dearest or 0.0) * (2 if stated is None else 1))
-        reserve = Charge(1, 1, usd=most, unpriced=int(stated is None and self._dearest is None))
+        reserve = Charge(1, rollouts, usd=most, unpriced=int(stated is None and self._dearest is None))
 
         def send(seconds: float) -> tuple[Answer, Charge]:
             answer = _read(self._send(Context(bundle), case.input, seconds))
             usd = stated if answer.usd is None else answer.usd
             return answer, reserve if usd is None else replace(reserve, usd=usd, unpriced=0)
 
-        key = digest("rollout", self.identity, bundle.digest, case.id)
         try:
             answer = models.ledger.call(
                 Call(key, "agent", Answer, reserve, send, self.options.program_timeout, self._endpoint)

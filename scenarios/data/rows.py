@@ -8,7 +8,7 @@ from dataclasses import replace
 from autoctx.core.case import Case
 from autoctx.core.errors import InputError
 from autoctx.core.text import brief
-from autoctx.scenarios.data.options import Columns, DataOptions
+from autoctx.scenarios.data.options import JUDGE, Columns, DataOptions
 from autoctx.scenarios.data.table import Table
 
 YES, NO = ("1", "1.0", "true", "yes", "y", "x"), ("", "0", "0.0", "false", "no", "n")
@@ -75,6 +75,8 @@ def closed_set(cases: Sequence[Case]) -> tuple[str, ...]:
 
 def derive_prompt(options: DataOptions) -> str:
     columns = options.columns
+    if options.scorer == JUDGE:
+        return "Respond to the user's message."
     answer = columns.expected or "answer"
     given = columns.inputs[0] if len(columns.inputs) == 1 else f"JSON object with {', '.join(columns.inputs)}"
     form = {"json": "JSON", "number": "number"}.get(options.scorer, answer)

@@ -1,68 +1,39 @@
-"""A data file as a scenario: the agent answers a row, and the scorer compares."""
+"""Rows as a scenario: the agent answers one, and it is scored."""
 
 import json
 from dataclasses import replace
 
 from autoctx.core.bundle import Bundle, Component
 from autoctx.core.case import KEPT_TOKENS, Case, Outcome
-from autoctx.core.errors import CallError, InputError
+from autoctx.core.errors import CallError
 from autoctx.core.hashing import digest
-from autoctx.core.settings import PREFIX
 from autoctx.core.text import cut
-from autoctx.core.workspace import Workspace
-from autoctx.executors.processes import Processes
+from autoctx.executors.toolbox import with_note
 from autoctx.ledger.models import Models
-from autoctx.scenarios.base import Scenario
-from autoctx.scenarios.data import custom_scorer
-from autoctx.scenarios.data.agents import ModelAgent, OwnAgent
-from autoctx.scenarios.data.options import DataOptions, Functions
-from autoctx.scenarios.data.program import Program, open_program, source_digest
+from autoctx.scenarios.agent_scenario import AgentScenario, without_programs
+from autoctx.scenarios.data.agents import Answer
+from autoctx.scenarios.data.options import Functions
 from autoctx.scenarios.data.rows import derive_prompt
-from autoctx.scenarios.data.scorers import BUILT_IN
+from autoctx.scenarios.data.scoring import Scoring
+
+JUDGED_ROUND, JUDGED_CLIP = 10, 0.25
+"""A judge's scores move in small steps. Fewer of them show a change, and a trial needs them clipped."""
 
 
-class DataScenario(Scenario):
-    def __init__(self, options: DataOptions, workspace: Workspace, functions: Functions) -> None:
-        self._processes = Processes(workspace.root, workspace.settings.environ)
-        try:
-            agent, self._scorer = self._open_programs(options, functions)
-        except BaseException:
-            self.close()
-            raise
-        version = options.agent_version
-        self.options = options = replace(
-            options,
-            agent_source=source_digest(agent, options.agent or "", version, options.agent_source),
-            scorer_source=source_digest(self._scorer, options.scorer, version, options.scorer_source),
+class DataScenario(AgentScenario):
+    def _open(self, functions: Functions) -> None:
+        self.description = self.options.prompt or derive_prompt(self.options)
+        self._scoring = Scoring(self.options, functions, self._processes, self.description)
+        self.options, self.judge = (
+            replace(self.options, scorer_source=self._scoring.source),
+            self._scoring.judge,
         )
-        self._agent = ModelAgent(options, options.route) if options.route else OwnAgent(options, agent)
-        self._scorer_identity = digest(options.scorer, options.scorer_source, version)
-        self.own_agent = options.agent is not None
-        self.description = options.prompt or derive_prompt(options)
-
-    def _open_programs(
-        self, options: DataOptions, functions: Functions
-    ) -> tuple[Program | None, Program | None]:
-        if options.agent is None and options.route is None:
-            raise InputError(
-                "There is no agent to improve. Give your own with --agent (a command, module:function or a "
-                f"URL), or set {PREFIX}AGENT_PROVIDER so that a model answers."
-            )
-        if options.scorer == "judge":
-            raise InputError(f"There is no judge scorer yet. Use one of {', '.join(BUILT_IN)}, or your own.")
-        agent = scorer = None
-        if options.agent and not options.agent.startswith(("http://", "https://")):
-            agent = open_program(options.agent, functions.agent, self._processes, "agent")
-        if options.scorer not in BUILT_IN:
-            try:
-                scorer = open_program(options.scorer, functions.scorer, self._processes, "scorer")
-            except InputError as error:
-                raise InputError(f"{error} (The built-in scorers are {', '.join(BUILT_IN)}.)") from error
-        return agent, scorer
+        if self.judge:
+            self.round_size, self.clip, self.threshold = JUDGED_ROUND, JUDGED_CLIP, self.options.threshold
 
     @property
     def epoch(self) -> str:
-        return digest(self._agent.identity, self._scorer_identity)
+        return digest(self._agent.identity, self._scoring.identity)
 
     def baseline(self) -> Bundle:
         """A user's own agent has a prompt already, so none is derived for it."""
@@ -75,28 +46,21 @@ class DataScenario(Scenario):
 
     def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
         try:
-            answer = self._agent.answer(bundle, case, models)
+            answer = self._answer(bundle, case, models)
         except CallError as error:
-            failure = f"The agent {error}" if self.own_agent else f"The provider failed: {error}"
-            return Outcome(None, feedback=failure, error=True)
-        output, trace = cut(answer.output, KEPT_TOKENS), answer.trace
+            return self._unreached(error)
+        kept = cut(answer.output, KEPT_TOKENS)
         if answer.crash:
-            return Outcome(0.0, output, f"The agent {answer.crash}", error=True)
-        try:
-            if self._scorer is None:
-                grade = BUILT_IN[self.options.scorer](answer.output, case.expected or "")
-            else:
-                grade = custom_scorer.grade(
-                    self._scorer,
-                    self._scorer_identity,
-                    case,
-                    answer.output,
-                    models.ledger,
-                    self.options.program_timeout,
-                )
-        except CallError as error:
-            return Outcome(None, output, f"The scorer {error}", trace=trace, error=True)
-        return Outcome(grade.score, output, cut(grade.feedback, KEPT_TOKENS), grade.dimensions, trace)
+            return Outcome(0.0, kept, f"The agent {answer.crash}", error=True)
+        return replace(self._scoring.outcome(case, answer.output, models, answer.trace), output=kept)
 
-    def close(self) -> None:
-        self._processes.close()
+    def _answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+        if not bundle.of("program"):
+            return self._agent.answer(bundle, case, models)
+        self._count_rollout(bundle, case, models)
+        shown = without_programs(bundle)
+        return self._assisted(
+            bundle,
+            case.input,
+            lambda note: self._agent.answer(shown, Case(with_note(case.input, note)), models, rollouts=0),
+        )

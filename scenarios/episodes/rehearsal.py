@@ -1,6 +1,6 @@
 """Improves a rule table without a model, by trying small changes on learn cases.
 
-These episodes are free and in this process, so they are not rollouts. What they find still has to win its round.
+These episodes are free, so they are not rollouts. What they find still has to win its round.
 """
 
 import random

@@ -9,13 +9,17 @@ if TYPE_CHECKING:
     from autoctx.api.ablation import ablate
     from autoctx.api.campaigns import resume_campaign, run_campaign
     from autoctx.api.comparison import compare
+    from autoctx.api.creating import create_scenario
     from autoctx.api.evaluation import evaluate
-    from autoctx.api.loading import load_context
+    from autoctx.api.judging import judge, revise
+    from autoctx.api.loading import answer, load_context
+    from autoctx.api.missions import mission
     from autoctx.api.pruning import prune
     from autoctx.api.recall import trend
     from autoctx.api.recording import record, record_all
     from autoctx.api.reflecting import reflect
     from autoctx.api.running import improve, resume
+    from autoctx.api.solving import solve
     from autoctx.core.context import Context
 
 __all__ = [
@@ -23,33 +27,45 @@ __all__ = [
     "Context",
     "InputError",
     "ablate",
+    "answer",
     "compare",
+    "create_scenario",
     "evaluate",
     "improve",
+    "judge",
     "load_context",
+    "mission",
     "prune",
     "record",
     "record_all",
     "reflect",
     "resume",
     "resume_campaign",
+    "revise",
     "run_campaign",
+    "solve",
     "trend",
 ]
 _LAZY = {
     "Context": "core.context",
     "ablate": "api.ablation",
+    "answer": "api.loading",
     "compare": "api.comparison",
+    "create_scenario": "api.creating",
     "evaluate": "api.evaluation",
     "improve": "api.running",
+    "judge": "api.judging",
     "load_context": "api.loading",
+    "mission": "api.missions",
     "prune": "api.pruning",
     "record": "api.recording",
     "record_all": "api.recording",
     "reflect": "api.reflecting",
     "resume": "api.running",
     "resume_campaign": "api.campaigns",
+    "revise": "api.judging",
     "run_campaign": "api.campaigns",
+    "solve": "api.solving",
     "trend": "api.recall",
 }
 

@@ -6,10 +6,9 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from autoctx.api.serving import scenario_name
+from autoctx.api.serving import bundle_of, scenario_name
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, mark_of
-from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import digest
 from autoctx.core.route import Role, Route
@@ -19,14 +18,14 @@ from autoctx.knowledge.search import unseen_by
 from autoctx.launch.configuration import configure, routes_for
 from autoctx.launch.options import Limits, Options, checked
 from autoctx.launch.ownership import side_run
-from autoctx.launch.preparation import Prepared, prepare, with_functions
+from autoctx.launch.preparation import Prepared, is_plugin, known_names, prepare, with_functions
 from autoctx.providers.routing import parse_prices
 from autoctx.reports.events import EventLog, Listener
 from autoctx.retrieval.view import Viewer
 from autoctx.scenarios import registry
 from autoctx.scenarios.contact import Contact
 from autoctx.scenarios.data import columns, rows, scorers, table
-from autoctx.scenarios.data.options import Columns, DataOptions
+from autoctx.scenarios.data.options import Columns
 from autoctx.scenarios.data.scenario import DataScenario
 from autoctx.store import cases, runs, scenarios
 from autoctx.store.database import Database
@@ -56,6 +55,12 @@ class Bench:
     def name(self) -> str:
         return self.prepared.definition.name
 
+    def bundle(self, which: str) -> Bundle:
+        """A scenario that has never been run serves its baseline."""
+        if which == "none" or (which in ("served", "draft") and not scenarios.find(self.db, self.name)):
+            return self.prepared.scenario.baseline()
+        return bundle_of(self.place, self.db, self.name, which)
+
     @contextmanager
     def sitting(
         self, kind: runs.Kind, tested: Sequence[Bundle], data: str | Path | None, listener: Listener | None
@@ -82,7 +87,9 @@ class Bench:
 
     def _rows(self, data: str | Path) -> list[Case]:
         if not isinstance(self.prepared.scenario, DataScenario):
-            raise InputError(f"--data is for scenarios made from a data file, and {self.name} is not.")
+            raise InputError(
+                f"--data is for scenarios whose cases are rows, and those of {self.name} are not."
+            )
         options, read = self.prepared.scenario.options, table.read_table(self.place.root / data)
         saved, header = options.columns, {column.casefold() for column in read.header}
         group = saved.group if saved.group and saved.group.casefold() in header else None
@@ -106,21 +113,21 @@ def bench(
         )
     options, db = checked(Options, values), Database(place.database, create=False)
     name = options.name or scenario_name(db, str(source))
-    if saved and name not in registry.plugin_names():
+    if saved and name not in known_names(place, db):
         scenarios.get(db, name)
-    prepared = prepare(
-        place, db, name if saved else source, options, functions, _model(place, db, name, options)
-    )
+    routes = _model(place, db, name, options)
+    prepared = prepare(place, db, name if saved else source, options, functions, routes, measuring=True)
     with closing(prepared.scenario):
         yield Bench(place, db, prepared, options)
 
 
 def _model(place: Workspace, db: Database, name: str, options: Options) -> dict[Role, Route]:
     """Today's settings may give the saved model a new address or price, but do not replace it."""
-    if name in registry.plugin_names() or options.agent:
+    if is_plugin(db, name) or options.agent:
         return {}
     saved = scenarios.find(db, name)
-    route = decode(DataOptions, saved.definition.options).route if saved else None
+    before = registry.options_of(saved.definition) if saved else None
+    route = before.route if before else None
     if saved and route is None and options.agent is None:
         return {}
     today = routes_for(place.settings, options.price).get("competitor")

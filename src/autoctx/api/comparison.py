@@ -10,7 +10,6 @@ from typing import Any
 from autoctx.api.bench import Bench, Sitting, bench
 from autoctx.api.evaluation import errors_of, estimate
 from autoctx.api.loading import served_file
-from autoctx.api.serving import bundle_of
 from autoctx.core.bundle import Bundle, Component
 from autoctx.core.case import Outcome
 from autoctx.core.errors import Halt, InputError
@@ -20,7 +19,6 @@ from autoctx.gates import intervals
 from autoctx.launch.ownership import cut_short
 from autoctx.reports.events import Listener
 from autoctx.scenarios.data.table import read_text
-from autoctx.store import scenarios
 
 BLOCK = 20
 
@@ -111,16 +109,10 @@ def compare(
     )
 
 
-def _named(setup: Bench, which: str) -> Bundle:
-    if which == "none" or (which in ("served", "draft") and not scenarios.find(setup.db, setup.name)):
-        return setup.prepared.scenario.baseline()
-    return bundle_of(setup.place, setup.db, setup.name, which)
-
-
 def _contender(setup: Bench, name: str, base: str) -> Bundle:
     path, game = setup.place.root / name, setup.prepared.scenario.space is not None
     if not path.is_file() and re.fullmatch(r"served|draft|none|[0-9a-f]{4,32}", name):
-        found = _named(setup, name)
+        found = setup.bundle(name)
     elif path.suffix == ".json" and path.is_file():
         found = served_file(setup.place, name)
     elif game:
@@ -130,7 +122,7 @@ def _contender(setup: Bench, name: str, base: str) -> Bundle:
     elif not (text := read_text(path)).strip():
         raise InputError(f"The prompt file {name} is empty.")
     else:
-        rest = _named(setup, base)
+        rest = setup.bundle(base)
         found = Bundle((Component("instructions", text), *rest.without(*rest.of("instructions")).components))
     if bool(found.strategy) != game:
         raise InputError(f"{name} belongs to another kind of scenario than {setup.name}.")

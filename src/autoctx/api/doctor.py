@@ -3,12 +3,14 @@
 import os
 import urllib.error
 import urllib.request
+from contextlib import closing
 from dataclasses import dataclass
 
 from autoctx.core.errors import AutoctxError, CallError
-from autoctx.core.route import AUDITOR, ROLES, Route
+from autoctx.core.route import AUDITOR, ROLES, Role, Route
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
+from autoctx.executors.sandbox import Sandbox
 from autoctx.flows.server import served_by_up
 from autoctx.providers import prices, routing
 from autoctx.providers.client import connect
@@ -39,11 +41,16 @@ class Diagnosis:
 
 def diagnose(workspace: Workspace) -> Diagnosis:
     roles: dict[str, Resolution] = {}
-    checks = [_database(workspace), _prefect(workspace), *map(_plugin, registry.plugin_names())]
+    checks = [_database(workspace), _prefect(workspace), _sandbox(), *map(_plugin, registry.plugin_names())]
     endpoints: dict[tuple[str, str, str | None], Route] = {}
     settings = workspace.settings
     audited = settings.find(*(f"CAMPAIGN_AUDITOR_{part}" for part in ("ENABLED", "PROVIDER", "MODEL")))
-    for role in (*ROLES, AUDITOR) if audited else ROLES:
+    optional: dict[Role, object] = {
+        "judge": True,
+        "second_judge": routing.has_second_judge(settings),
+        AUDITOR: audited,
+    }
+    for role in (*ROLES, *(role for role, wanted in optional.items() if wanted)):
         try:
             route, why = routing.resolve(workspace.settings, role, {})
             roles[role] = Resolution(_parts(route), why)
@@ -94,6 +101,15 @@ def _prefect(workspace: Workspace) -> Check:
         if not (isinstance(error, urllib.error.HTTPError) and error.code in (401, 403)):
             return Check("prefect", False, f"{url.value} ({url.origin}) does not answer: {error}")
     return Check("prefect", True, f"{url.value} ({url.origin})")
+
+
+def _sandbox() -> Check:
+    try:
+        with closing(Sandbox()) as sandbox:
+            sandbox.call("", "str", "ready")
+    except (CallError, OSError, RuntimeError) as error:
+        return Check("sandbox", False, f"pydantic-monty does not run ({error}). Install autoctx again.")
+    return Check("sandbox", True, "pydantic-monty runs")
 
 
 def _plugin(name: str) -> Check:

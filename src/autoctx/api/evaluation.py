@@ -5,7 +5,6 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import bench
-from autoctx.api.serving import bundle_of
 from autoctx.core.case import Case, Outcome
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
@@ -40,7 +39,7 @@ def evaluate(
 ) -> Evaluation:
     """Uses the learn cases, or the rows of `data`. An agent or scorer given as a function is given again."""
     with bench(Workspace(workspace), scenario, limits) as setup:
-        tested = bundle_of(setup.place, setup.db, setup.name, bundle)
+        tested = setup.bundle(bundle)
         with setup.sitting("evaluate", [tested], data, on_event) as sitting:
             played, outcomes = sitting.cases, sitting.contact.outcomes(tested, sitting.cases)
     unscored = sum(outcome.score is None for outcome in outcomes)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from autoctx.core.audit import Hold
-from autoctx.core.codec import decode, encode
+from autoctx.core.codec import encode
 from autoctx.core.errors import InputError
 from autoctx.core.run import RunConfig
 from autoctx.core.spend import Caps
@@ -23,8 +23,6 @@ from autoctx.reports.morning import write_report
 from autoctx.reports.result import advice
 from autoctx.reports.run_files import write_run
 from autoctx.scenarios import registry
-from autoctx.scenarios.data.options import DataOptions
-from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.store import holds, locks, nights, runs, trials
 from autoctx.store.database import Database
 from autoctx.store.trials import Trial
@@ -122,7 +120,7 @@ def _audit(
         check_routes(place.settings, [route] if route else [], caps)
         config = replace(config, caps=caps, safeguards=replace(config.safeguards, auditor=route))
         with side_run(place, "audit", config, trial.epoch, listener) as (log, models):
-            examine(log, models, trial, hold.mode, config.safeguards, _task(config))
+            examine(log, models, trial, hold.mode, config.safeguards, registry.task_of(config.definition))
 
 
 def _prices(config: RunConfig) -> list[str]:
@@ -140,13 +138,6 @@ def _what_is_left(db: Database, night_id: str, given: Limits) -> Caps:
         max_calls=None if caps.max_calls is None else caps.max_calls - spent.calls,
         max_usd=None if caps.max_usd is None else caps.max_usd - spent.usd,
     )
-
-
-def _task(config: RunConfig) -> str:
-    if config.definition.plugin != registry.DATA:
-        return registry.load_plugin(config.definition.plugin).description
-    options = decode(DataOptions, config.definition.options)
-    return options.prompt or derive_prompt(options)
 
 
 def _settled(place: Workspace, db: Database, trial: Trial) -> Settled:

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
@@ -14,10 +14,11 @@ from autoctx.core.workspace import Workspace
 from autoctx.retrieval.query import Query
 from autoctx.retrieval.view import entries_of, view
 
-FORMAT_VERSIONS = (1, 2)
+FORMAT_VERSIONS = (1, 2, 3)
 NO_QUERY = (
     "This bundle chooses what to show for each input, and was tested that way. Give the input as the query."
 )
+HAS_TOOLS = "This bundle was tested with tools, which a context cannot run. Call autoctx.answer to use them."
 
 
 def load_context(
@@ -40,7 +41,26 @@ def load_context(
     asked = Query.read(query or "", [files] if isinstance(files, str) else files, event, subtask)
     if lacks_query(bundle, asked, topic, entry):
         warnings.warn(NO_QUERY, stacklevel=2)
+    if bundle.of("program"):
+        warnings.warn(HAS_TOOLS, stacklevel=2)
     return context_of(bundle, asked, topic, entry)
+
+
+def answer(
+    source: str | Path,
+    query: str,
+    agent: Callable[[str, Context], str],
+    *,
+    workspace: str | Path | None = None,
+) -> str:
+    """Calls `agent(input, context)` as the trial did: with the served context and tools."""
+    from autoctx.executors.toolbox import assisted, shared_sandbox, with_note
+
+    bundle = served_file(Workspace(workspace), source)
+    context = context_of(bundle, Query.read(query))
+    return assisted(
+        shared_sandbox(), bundle, query, lambda note: agent(with_note(query, note), context)
+    ).output
 
 
 def lacks_query(bundle: Bundle, query: Query, topic: str | None, entry: str | None) -> bool:

@@ -9,13 +9,13 @@ from autoctx.api import running
 from autoctx.api.bench import Bench, bench
 from autoctx.api.serving import bundle_of
 from autoctx.core.bundle import ADVICE, WORKED, Bundle
-from autoctx.core.errors import AutoctxError
 from autoctx.core.memory import Finding, Retirement
 from autoctx.core.run import now
 from autoctx.core.spend import Spend
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge.inheritance import outdated
+from autoctx.launch.options import caps_left
 from autoctx.memory import sharing
 from autoctx.memory.ablation import Ablator, Part, parts_of
 from autoctx.memory.provenance import stories
@@ -80,7 +80,7 @@ def prune(
     with db.transaction():
         bundles.save(db, candidate, served.digest, "prune")
         findings.add_retirements(db, name, found)
-    left = _left(limits, recheck, (time.monotonic() - started) / 60)
+    left = caps_left(limits, recheck, (time.monotonic() - started) / 60, "the trial")
     run = running.start(place, name, left | {"gens": 0}, on_event, candidate.digest)
     return replace(result, promoted=run.promoted, run=run)
 
@@ -124,14 +124,3 @@ def _rechecked(
                 )
                 log.emit("ablation_progress", f"{part.id} stays: without the others it is {found.finding}.")
     return dropped, sitting.spend
-
-
-def _left(limits: dict[str, Any], spent: Spend | None, minutes: float) -> dict[str, Any]:
-    """The caps cover the recheck and the trial together."""
-    used: dict[str, float] = {"max_minutes": minutes}
-    if spent:
-        used |= {"max_rollouts": spent.rollouts, "max_calls": spent.calls, "max_usd": spent.known_usd}
-    left = {cap: limits[cap] - amount for cap, amount in used.items() if limits.get(cap)}
-    if cap := next((cap for cap, amount in left.items() if amount <= 0), None):
-        raise AutoctxError(f"--{cap.replace('_', '-')} left nothing for the trial. Run it again to go on.")
-    return limits | left

@@ -7,21 +7,33 @@ from contextlib import suppress
 
 import click
 
-from autoctx.cli import campaigns, deploying, measuring, memory, reading, running, serving, upkeep
+from autoctx.cli import (
+    campaigns,
+    deploying,
+    goals,
+    judging,
+    measuring,
+    memory,
+    reading,
+    running,
+    serving,
+    upkeep,
+)
 from autoctx.cli.output import fail
 from autoctx.core.errors import AutoctxError
 from autoctx.core.settings import PREFIX
 
 scenario = click.Group(
     "scenario",
-    [upkeep.list_scenarios, upkeep.show_scenario],
+    [upkeep.list_scenarios, upkeep.show_scenario, goals.create],
     no_args_is_help=False,
-    help="List and describe scenarios.",
+    help="List, describe and create scenarios.",
 )
 app = click.Group(
     "autoctx",
     [
         *(running.run, running.resume, running.stop),
+        *(goals.solve, goals.simulate, goals.investigate, goals.mission, judging.judge, judging.improve),
         *(measuring.evaluate, measuring.compare, measuring.ablate, memory.memory),
         *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
         *(serving.context, serving.promote, serving.rollback, serving.history),
@@ -31,6 +43,7 @@ app = click.Group(
     help="Improves an agent from scored attempts, and serves a change only when a matched trial proves it.",
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
+app.add_command(goals.create, "new-scenario")
 
 
 def main() -> int:

@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from dataclasses import asdict
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TextIO
 
 from autoctx.core.run import Event
 
@@ -19,9 +19,9 @@ def harmless(text: str) -> str:
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "?", text)
 
 
-def say(lines: Iterable[str]) -> None:
+def say(lines: Iterable[str], stream: TextIO | None = None) -> None:
     for line in lines:
-        print(harmless(line), flush=True)
+        print(harmless(line), file=stream, flush=True)
 
 
 def say_json(value: object) -> None:

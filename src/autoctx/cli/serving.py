@@ -63,6 +63,8 @@ def context(
     found, unconfirmed = loading.context_of(whole, asked, topic, entry), whole != served
     if loading.lacks_query(whole, asked, topic, entry):
         print(f"{loading.NO_QUERY} Without --query, this is a sample.", file=sys.stderr)
+    if whole.of("program"):
+        print(loading.HAS_TOOLS, file=sys.stderr)
     if as_json:
         fields = {
             "context": str(found),

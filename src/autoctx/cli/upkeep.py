@@ -61,7 +61,8 @@ def list_scenarios(as_json: bool) -> None:
     """List the built-in and saved scenarios."""
     from autoctx.api import catalogue, reading
 
-    found = catalogue.listing(reading.database(Workspace()))
+    workspace = Workspace()
+    found = catalogue.listing(reading.database(workspace), workspace)
     rows = [(entry.name, entry.family, brief(entry.description.partition(". ")[0])) for entry in found]
     show(as_json, found, columns([("NAME", "FAMILY", "DESCRIPTION"), *rows]))
 
@@ -73,7 +74,8 @@ def show_scenario(scenario: str, as_json: bool) -> None:
     """Describe one scenario."""
     from autoctx.api import catalogue, reading
 
-    found = catalogue.describe(reading.database(Workspace()), scenario)
+    workspace = Workspace()
+    found = catalogue.describe(reading.database(workspace), scenario, workspace)
     lines = [f"{found.name} ({found.family})", found.description, f"served: {found.served or 'not run yet'}"]
     for name, value in found.details.items():
         text = ", ".join(value) if isinstance(value, tuple) else str(value or "")

@@ -5,17 +5,19 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 from autoctx.core.hashing import digest
 from autoctx.core.loading import Loading
 from autoctx.core.text import brief, count, tokens
 
 Entry = Literal["lesson", "rule", "hint", "tool", "skill"]
-Kind = Literal["instructions", "choices", "strategy", "loading", "index", "example", "precedent", Entry]
+Work = Literal["tactic", "program", "output", "note"]
+"""A row of a rule table, a tool's code, the text under revision, and what a mission's attempt left."""
+Kind = Literal["instructions", "choices", "strategy", "loading", "index", "example", "precedent", Entry, Work]
 """An example is shown to every query, and a precedent only to those that it suits."""
 Scope = Literal["global", "project", "task"]
-SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading")
+SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading", "output")
 """A bundle has at most one of each, so a new one takes the old one's place."""
 ADVICE: tuple[Kind, ...] = ("lesson", "rule", "hint")
 ENTRIES: tuple[Kind, ...] = (*ADVICE, "tool", "skill")
@@ -27,7 +29,7 @@ class Component:
     kind: Kind
     text: str
     answer: str = ""
-    """An example's answer; its input is `text`."""
+    """An example's answer, whose input is `text`; or a program's own examples."""
     topic: str = ""
     scope: Scope = "task"
     subtask: str = ""
@@ -106,7 +108,9 @@ class Bundle:
 
     @property
     def format_version(self) -> int:
-        """A reader of version 1 would show the rest wrongly, and has to refuse it."""
+        """An older reader would show a newer kind wrongly, and has to refuse it."""
+        if self.of(*get_args(Work)):
+            return 3
         newer = self.of("loading", "precedent", "tool", "skill") or any(c.attributes for c in self.components)
         return 2 if newer else 1
 
@@ -117,7 +121,7 @@ class Bundle:
 
     @property
     def learned_tokens(self) -> int:
-        return sum(c.tokens for c in self.components if not c.pinned and c.kind != "loading")
+        return sum(c.tokens for c in self.components if not c.pinned and c.kind not in ("loading", "program"))
 
     def apply(self, deltas: Iterable[Delta]) -> "Bundle":
         """Additions go last, so that a child's prompt starts with as much of its parent's as possible."""
@@ -159,11 +163,16 @@ def loading_component(loading: Loading) -> Component:
     return Component("loading", loading.to_json())
 
 
+def tool_file(program: Component) -> str:
+    """A program's topic is the function that it defines."""
+    return f"{program.topic}_{program.id}.py"
+
+
 def tally(components: Sequence[Component]) -> str:
     """For instance "2 lessons, 30 examples"."""
     kinds = Counter(component.kind for component in components)
     names = {"instructions": "the prompt", "choices": "the possible answers", "strategy": "a strategy"}
-    names["loading"] = "loading by query"
+    names |= {"loading": "loading by query", "output": "an output"}
     return ", ".join(names.get(kind) or count(number, kind) for kind, number in kinds.items()) or "nothing"
 
 
@@ -175,9 +184,11 @@ def describe_change(parent: Bundle, child: Bundle) -> str:
         for key, value in after.items()
         if before.get(key) != value
     ]
+    parts += [f'revise the output to "{brief(c.text, 60)}"' for c in added if c.kind == "output"]
     for verb, components in (("add", added), ("retire", retired)):
-        others = [component for component in components if component.kind not in ("strategy", "loading")]
-        if len(others) == 1 and others[0].kind in ENTRIES:
+        parts += [f"{verb} the tool {tool_file(c)}" for c in components if c.kind == "program"]
+        others = [c for c in components if c.kind not in ("strategy", "loading", "output", "program")]
+        if len(others) == 1 and others[0].kind in (*ENTRIES, "tactic"):
             parts.append(f'{verb} {others[0].kind} "{brief(others[0].text)}"')
         elif others:
             parts.append(f"{verb} {tally(others)}")

@@ -14,6 +14,8 @@ HEADINGS: dict[Kind, str] = {
     "hint": "Hints",
     "tool": "Tools",
     "skill": "Skills",
+    "tactic": "Tactics (a move's verb, and when to choose it; where two apply, the later wins)",
+    "note": "Notes from earlier attempts",
 }
 PRECEDENCE = "Where entries disagree the narrower wins: subtask, then unmarked, then project, then global."
 
@@ -74,7 +76,7 @@ class Context:
         return "\n\n".join(parts) + "\n" if parts else ""
 
     def _guidance(self) -> list[str]:
-        parts = [component.text for component in self.bundle.of("instructions")]
+        parts = [component.text for component in self.bundle.of("instructions", "output")]
         for kind, heading in HEADINGS.items():
             if items := self.bundle.of(kind):
                 parts.append(f"## {heading}\n" + "\n".join(map(_bullet, items)))

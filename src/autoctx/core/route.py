@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, get_args
 
 LoopRole = Literal["competitor", "translator", "analyst", "coach", "architect", "curator"]
-Role = Literal[LoopRole, "campaign_auditor"]
+Role = Literal[LoopRole, "campaign_auditor", "judge", "second_judge"]
 ROLES: tuple[Role, ...] = get_args(LoopRole)
 AUDITOR: Role = "campaign_auditor"
 Tier = Literal["fast", "mid_tier", "frontier"]

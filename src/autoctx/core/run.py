@@ -66,6 +66,11 @@ class RunConfig:
     false_promotions: float = 0.05
     """The run's share of its campaign's account."""
     safeguards: Safeguards = field(default_factory=Safeguards)
+    threshold: float | None = None
+    """Set for a judged task or a mission: the score at which an output is good enough."""
+    single: bool = False
+    """There is one case, so the result is an output and nothing can be confirmed."""
+    written_by: str = ""
 
 
 class Undertaking:

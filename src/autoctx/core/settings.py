@@ -27,6 +27,12 @@ class Settings:
         self.environ = dict(environ)
         """The user's environment, for their agent and scorer."""
         self._dotenv = dotenv or {}
+        self._flags: dict[str, Setting] = {}
+
+    def override(self, flag: str, value: str | None, *names: str) -> None:
+        """A flag that was given wins over these settings."""
+        if value and value.strip():
+            self._flags |= {PREFIX + name: Setting(value.strip(), flag) for name in names}
 
     @classmethod
     def load(cls, root: Path) -> "Settings":
@@ -38,6 +44,8 @@ class Settings:
     def variable(self, *names: str) -> Setting | None:
         """The first of these variables that is set; the environment wins over `.env`."""
         for name in names:
+            if name in self._flags:
+                return self._flags[name]
             for values, place in ((self.environ, ""), (self._dotenv, " in .env")):
                 if value := (values.get(name) or "").strip():
                     return Setting(value, name + place)

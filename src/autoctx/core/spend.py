@@ -46,6 +46,11 @@ class Spend:
             total.calls, total.rollouts, total.input_tokens, total.output_tokens, usd, total.usd, in_doubt
         )
 
+    def plus(self, other: "Spend") -> "Spend":
+        usd = None if self.usd is None or other.usd is None else round(self.usd + other.usd, 10)
+        sums = {name: value + getattr(other, name) for name, value in vars(self).items() if name != "usd"}
+        return Spend(**sums, usd=usd)
+
     def describe(self) -> str:
         parts = [f"{self.rollouts:,} rollouts", f"{self.calls:,} calls"]
         if self.input_tokens or self.output_tokens:

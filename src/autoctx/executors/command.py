@@ -3,12 +3,13 @@
 import shlex
 import shutil
 import tempfile
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from autoctx.core.errors import CallError, InputError
-from autoctx.executors.pipes import exchange
-from autoctx.executors.processes import Processes
+from autoctx.executors.pipes import exchange, listen
+from autoctx.executors.processes import Process, Processes
 
 
 def words(command: str) -> list[str]:
@@ -29,16 +30,30 @@ class Command:
             raise InputError(f"Cannot run {program!r}: no such program was found; {fix}.")
 
     def __call__(self, stdin: str, timeout: float, environ: Mapping[str, str] | None = None) -> str:
+        with self._started(self.argv, stdin, environ) as process:
+            return exchange(process, timeout).decode(errors="replace")
+
+    def status(self, stdin: str, timeout: float, fill: Mapping[str, str]) -> tuple[int, str]:
+        """The exit status, and the end of what it printed. `fill` replaces placeholders in its arguments."""
+        argv = self.argv
+        for placeholder, value in fill.items():
+            argv = [word.replace(placeholder, value) for word in argv]
+        with self._started(argv, stdin, None) as process:
+            said = b"\n".join(listen(process, timeout, tail=True))
+            return process.returncode, said.decode(errors="replace")
+
+    @contextmanager
+    def _started(self, argv: list[str], stdin: str, environ: Mapping[str, str] | None) -> Iterator[Process]:
         try:
             # A file and not a pipe: killed before it had written to one, we would leave a call on no input.
             with tempfile.TemporaryFile() as file:
                 file.write(stdin.encode())
                 file.seek(0)
-                process = self.processes.start(self.argv, environ, stdin=file)
+                process = self.processes.start(argv, environ, stdin=file)
         except OSError as error:
             raise CallError(f"could not start: {error}", billed=False) from error
         try:
-            return exchange(process, timeout).decode(errors="replace")
+            yield process
         finally:
             self.processes.end(process)
 

@@ -20,6 +20,17 @@ def flooded() -> CallError:
 
 def exchange(process: Process, timeout: float, line: bytes = b"") -> bytes:
     """Returns all of stdout or, from a process that stays and is sent a `line`, its line in reply."""
+    output, errors = listen(process, timeout, line)
+    if process.returncode or (line and not output.endswith(b"\n")):
+        last_words = brief(" ".join(errors.decode(errors="replace").strip().splitlines()[-1:]), 300)
+        code = process.returncode
+        ending = f"was killed by signal {-code}" if code < 0 else f"crashed with exit status {code}"
+        raise CallError(f"{ending}: {last_words}" if last_words else ending)
+    return output
+
+
+def listen(process: Process, timeout: float, line: bytes = b"", *, tail: bool = False) -> tuple[bytes, bytes]:
+    """Returns stdout and the end of stderr. With `tail`, too much output loses its start and is no error."""
     stdin, stdout, stderr = (
         cast(IO[bytes], pipe) for pipe in (process.stdin, process.stdout, process.stderr)
     )
@@ -50,14 +61,10 @@ def exchange(process: Process, timeout: float, line: bytes = b"") -> bytes:
                     output += chunk
                 else:
                     errors = (errors + chunk)[-KEPT_STDERR:]
+            output = output[-KEPT_STDERR:] if tail else output
             if len(output) > MOST_OUTPUT:
                 raise flooded()
-    if process.returncode or (line and not output.endswith(b"\n")):
-        last_words = brief(" ".join(errors.decode(errors="replace").strip().splitlines()[-1:]), 300)
-        code = process.returncode
-        ending = f"was killed by signal {-code}" if code < 0 else f"crashed with exit status {code}"
-        raise CallError(f"{ending}: {last_words}" if last_words else ending)
-    return output
+    return output, errors
 
 
 def _write(descriptor: int, data: memoryview) -> int:

@@ -11,6 +11,7 @@ from pydantic import BaseModel
 
 Form = TypeVar("Form", bound=BaseModel)
 MOST_REPAIRED = 20_000
+FENCE = re.compile(r"```(?:python|py)?[ \t]*\n(.*?)```", re.DOTALL)
 
 
 def parse(form: type[Form], text: str) -> Form | None:

@@ -18,6 +18,7 @@ from autoctx.core.bundle import (
     Kind,
     loading_component,
     strategy_component,
+    tool_file,
 )
 
 SECTIONS: dict[Kind, str] = {
@@ -29,6 +30,10 @@ SECTIONS: dict[Kind, str] = {
     "hint": "Hints",
     "tool": "Tools",
     "skill": "Skills",
+    "tactic": "Tactics (the later wins)",
+    "program": "Programs",
+    "output": "Output",
+    "note": "Notes",
     "loading": "Loading by query",
     "precedent": "Precedents",
 }
@@ -52,6 +57,8 @@ def marked(name: str, lines: list[str]) -> list[str]:
 
 
 def entry(component: Component) -> str:
+    if component.kind == "program":
+        return f"- [{component.id}] tools/{tool_file(component)}"
     answer = ARROW + inline(component.answer) if component.kind in WORKED else ""
     routing = (
         " @" + inline(json.dumps(component.attributes, ensure_ascii=False)) if component.attributes else ""
@@ -118,6 +125,8 @@ def _component(kind: Kind, text: str) -> Component:
     if kind in WORKED and ARROW in text:
         question, _, answer = text.rpartition(ARROW)
         return Component(kind, question, answer)
+    if kind in ("tactic", "output", "note"):
+        return Component(kind, text)
     with suppress(ValueError, TypeError, AttributeError):
         if kind == "strategy":
             return strategy_component({name: float(value) for name, value in json.loads(text).items()})

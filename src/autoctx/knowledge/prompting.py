@@ -62,7 +62,9 @@ def _fit(items: Sequence[str], room: int) -> str:
 def playbook_lines(bundle: Bundle, about: str = "") -> list[str]:
     """The entries nearest to `about` come first, since a long playbook is cut."""
     wanted = wording.key_words(about)
-    entries = sorted(bundle.of("strategy", *ADVICE), key=lambda c: -len(wanted & wording.key_words(c.text)))
+    entries = sorted(
+        bundle.of("strategy", *ADVICE, "tactic"), key=lambda c: -len(wanted & wording.key_words(c.text))
+    )
     examples = len(bundle.of(*WORKED))
     lines = [f"- [{c.id}] {c.kind}: {c.text}" for c in entries]
     return lines + ([f"- and {examples} worked examples"] if examples else [])

@@ -11,7 +11,7 @@ from autoctx.core.loading import RANKINGS
 from autoctx.core.strategy import StrategySpace
 from autoctx.knowledge.growth import Policy, standing_tokens
 
-MODEL = "model"
+MODEL, ARCHITECT = "model", "architect"
 DUTIES = PERSON, PRUNE, MEMORY = "person", "prune", "memory"
 MOST_PER_EDIT = 10
 MOST_PRECEDENTS = 1000

@@ -20,7 +20,7 @@ from autoctx.launch.preparation import Prepared
 from autoctx.ledger.models import check_route
 from autoctx.providers import limits, routing
 from autoctx.scenarios.data.options import Functions
-from autoctx.scenarios.registry import DATA
+from autoctx.scenarios.registry import options_of
 from autoctx.store import runs
 from autoctx.store.database import Database
 
@@ -55,8 +55,9 @@ def configure(
     settings: Settings, prepared: Prepared, options: Options, shared: Shared | None = None
 ) -> RunConfig:
     """A lone run is a campaign of one."""
-    shared, size = shared or Shared(), prepared.scenario.round_size
-    if options.max_rollouts:
+    shared, scenario = shared or Shared(), prepared.scenario
+    size = scenario.round_size
+    if options.max_rollouts and not scenario.single:
         size = max(4, min(size, options.max_rollouts // shared.scenarios // 12))  # small rounds learn more
     config = settle(settings, prepared.definition, prepared.routes, options, size)
     audit = shared.audit or ("required" if settings.flag("CAMPAIGN_AUDITOR_ENABLED", False) else "rules")
@@ -64,7 +65,14 @@ def configure(
     check_routes(settings, [route] if route else [], config.caps)
     return replace(
         config,
-        executor=executor_for(settings, prepared.functions),
+        generations=prepared.generations if options.gens is None else options.gens,
+        round_size=1 if scenario.single else config.round_size,
+        gate="rapid" if scenario.single else config.gate,
+        by_query=config.by_query and scenario.by_query,
+        threshold=scenario.threshold,
+        single=scenario.single,
+        written_by=scenario.written_by,
+        executor=Executor() if scenario.single else executor_for(settings, prepared.functions),
         night=shared.night,
         false_promotions=shared.false_promotions / shared.scenarios,
         safeguards=Safeguards(audit, route, shared.audit_seconds, shared.approval),
@@ -72,7 +80,9 @@ def configure(
 
 
 def auditor_for(settings: Settings, config: RunConfig, prices: list[str]) -> Route:
-    writers = ("coach",) if config.definition.plugin == DATA else ("coach", "competitor")
+    options = options_of(config.definition)
+    writers = ["coach", *([] if options and options.route else ["competitor"])]
+    writers += ["architect"] if options and options.tools else []
     proposers = [route for role, route in config.routes.items() if role in writers]
     return routing.auditor(settings, routing.parse_prices(prices), proposers)
 

@@ -17,12 +17,13 @@ from autoctx.core.run import Run, now
 from autoctx.core.spend import Caps
 from autoctx.core.times import stamp
 from autoctx.launch import opening
-from autoctx.launch.campaign_file import read_campaign, refusal
+from autoctx.launch.campaign_file import read_campaign
 from autoctx.launch.configuration import Shared
 from autoctx.launch.opening import Host
 from autoctx.launch.plan import Plan, make_plan
 from autoctx.ledger.stop import Stop
 from autoctx.reports.events import EventLog
+from autoctx.scenarios.yaml_file import refusal
 from autoctx.store import locks, nights, runs
 from autoctx.store.database import Database
 from autoctx.store.nights import Night

@@ -63,7 +63,7 @@ def settled(
     routes = routes_for(place.settings, options.price)
     prepared = prepare(place, host.reader(), data, options, functions, routes)
     try:
-        if sum(not case.must_pass for case in prepared.learn) < 2:
+        if sum(not case.must_pass for case in prepared.learn) < 2 and not prepared.scenario.single:
             raise InputError(
                 f"There is too little data: {count(len(prepared.learn + prepared.sealed), 'distinct row')}. "
                 "At least two must fall on the learn side and not be must-pass, so give ten or more."
@@ -145,7 +145,8 @@ def reopened(
             write_files(place, db, run_id, run.scenario)
             yield None
             return
-        config = replace(config, executor=executor_for(place.settings, functions, stored.executor))
+        if not config.single:
+            config = replace(config, executor=executor_for(place.settings, functions, stored.executor))
         check_routes(place.settings, config.routes.values(), config.caps)
         if config.caps != stored.caps:
             check_new_caps(config.caps, stored.caps, claims.total(db, run_id))

@@ -6,9 +6,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
 
-from autoctx.core.errors import InputError
+from autoctx.core.errors import AutoctxError, InputError
 from autoctx.core.run import DraftGate
-from autoctx.core.spend import Caps
+from autoctx.core.spend import Caps, Spend
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Amount = Annotated[float, Field(gt=0, le=10**6, allow_inf_nan=False)]
@@ -53,21 +53,13 @@ class Options(Extension):
     timeout: Amount | None = None
     usd_per_rollout: Dollars | None = None
     agent_version: str | None = None
+    rubric: str | None = None
+    verify_cmd: str | None = None
+    tools: bool | None = None
 
 
-DATA_ONLY = (
-    "name",
-    "input",
-    "expected",
-    "group",
-    "must_pass",
-    "prompt",
-    "agent",
-    "scorer",
-    "timeout",
-    "usd_per_rollout",
-    "agent_version",
-)
+FOR_ROWS = ("input", "expected", "group", "must_pass", "prompt", "scorer", "rubric")
+FOR_AGENTS = ("agent", "timeout", "usd_per_rollout", "agent_version", "verify_cmd", "tools")
 Model = TypeVar("Model", bound=Limits)
 
 
@@ -80,3 +72,14 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
         if first["type"] == "extra_forbidden":
             raise InputError(f"There is no option {flag}.") from error
         raise InputError(f"{flag} cannot be {first['input']!r}: {first['msg'].lower()}.") from error
+
+
+def caps_left(limits: Mapping[str, Any], spent: Spend | None, minutes: float, rest: str) -> dict[str, Any]:
+    """For work in two parts under one set of caps."""
+    used: dict[str, float] = {"max_minutes": minutes}
+    if spent:
+        used |= {"max_rollouts": spent.rollouts, "max_calls": spent.calls, "max_usd": spent.known_usd}
+    left = {cap: limits[cap] - amount for cap, amount in used.items() if limits.get(cap)}
+    if cap := next((cap for cap, amount in left.items() if amount <= 0), None):
+        raise AutoctxError(f"--{cap.replace('_', '-')} left nothing for {rest}. Run it again to go on.")
+    return {**limits, **left}

@@ -15,12 +15,15 @@ from autoctx.knowledge.prompting import CAPS
 from autoctx.knowledge.search import WINDOW
 from autoctx.launch.preparation import Prepared
 from autoctx.providers import prices
-from autoctx.scenarios.data.scenario import DataScenario
+from autoctx.scenarios.agent_scenario import AgentScenario
+from autoctx.scenarios.base import Scenario
 from autoctx.store.database import Database
 from autoctx.tasks.allowance import reserve
 from autoctx.tasks.trial_design import next_trial
 
-USUAL_GAIN = 0.2
+USUAL_GAIN, USUAL_JUDGED_GAIN = 0.2, 0.15
+JUDGED_TOKENS = 400
+"""A guess at the length of an output that a judge scores."""
 USUAL_GENERATIONS = 4 * WINDOW
 FEWEST_GENERATIONS = 3
 
@@ -54,6 +57,8 @@ class Plan:
             if self.smallest_gain
             else "can confirm no gain"
         )
+        if self.learn_cases == 1 and not self.sealed_cases:
+            return [f"Agent: {self.agent}.", *([f"Models: {models}."] if models else [])]
         return [
             f"{self.scenario}: {self.learn_cases:,} cases to learn from, {self.sealed_cases:,} sealed. "
             f"Agent: {self.agent}.",
@@ -67,33 +72,44 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     """In a campaign, it assumes an even share of the caps."""
     trial, caps = next_trial(db, prepared.sealed, config, None), config.caps
     agent, each = _agent(prepared, config)
-    calls = caps.max_calls if isinstance(prepared.scenario, DataScenario) else None
+    calls = (
+        caps.max_calls / calls_each if caps.max_calls and (calls_each := _calls(prepared.scenario)) else None
+    )
     money = caps.max_usd / each if caps.max_usd is not None and each else None
     budget = min(limit for limit in (caps.max_rollouts, calls, money, math.inf) if limit is not None)
     budget /= sharers
 
     kept = reserve(config, trial, USUAL_GAIN, budget)
-    per_generation = 2 * min(config.round_size, len(prepared.learn))
+    per_generation = 1 if config.single else 2 * min(config.round_size, len(prepared.learn))
     wanted = USUAL_GENERATIONS if config.generations is None else config.generations
     generations = int(min(wanted, max(1, (budget - kept) / per_generation)))
     rollouts = int(min(budget, generations * per_generation + kept))
     pairs = int(min(len(trial.units), (budget / 2 if wanted else budget) / trial.rollouts_per_pair))
     gain = power.smallest_gain(pairs, trial.level)
+    if gain and prepared.scenario.judge:  # a lead of a whole clip counts as a clean win
+        gain = round(gain * prepared.scenario.clip, 4)
 
     warnings = [*prepared.notes, *_dollar_warnings(config, each)]
     full_round = 2 * min(prepared.scenario.round_size, len(prepared.learn))
-    if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round:
+    if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round and not config.single:
         warnings.append(
             f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal "
             "properly and confirm it. Raise the cap."
         )
-    if (gain is None or gain > 0.5) and pairs == len(trial.units):
-        needed = power.pairs_needed(power.for_gain(USUAL_GAIN), trial.level) or 0
+    if (
+        (gain is None or gain > (0.75 * prepared.scenario.clip if prepared.scenario.judge else 0.5))
+        and pairs == len(trial.units)
+        and not config.single
+    ):
+        usual = USUAL_JUDGED_GAIN if prepared.scenario.judge else USUAL_GAIN
+        scale = prepared.scenario.clip if prepared.scenario.judge else 1
+        needed = power.pairs_needed(power.for_gain(usual / scale), trial.level) or 0
         warnings.append(
             f"There is too little unused data to confirm a likely gain, so the draft may stay unconfirmed. "
-            f"For a gain of {USUAL_GAIN}, about {trial.rows_for(needed):,} rows would do."
+            f"For a gain of {usual}, about {trial.rows_for(needed):,} rows would do."
         )
-    roles = [_role_cost(route) for role, route in config.routes.items() if role in ("analyst", "coach")]
+    writers = ("competitor", "analyst") if prepared.scenario.craft else ("analyst", "coach")
+    roles = [_role_cost(route) for role, route in config.routes.items() if role in writers]
     costs = [each and each * rollouts, *(cost and cost * generations / 2 for cost in roles)]
     return Plan(
         scenario=config.definition.name,
@@ -127,19 +143,31 @@ def _dollar_warnings(config: RunConfig, each: float | None) -> Iterator[str]:
         )
 
 
+def _calls(scenario: Scenario) -> int:
+    """For one rollout."""
+    judged = scenario.judge.panel.samples if scenario.judge else 0
+    return scenario.answers_per_rollout + judged if isinstance(scenario, AgentScenario) else 0
+
+
 def _agent(prepared: Prepared, config: RunConfig) -> tuple[str, float | None]:
     """Its name, and the likely price of a rollout with a half-full context."""
     scenario = prepared.scenario
-    if not isinstance(scenario, DataScenario):
-        return "a strategy", 0.0
-    options = scenario.options
-    if options.route is None:
-        return options.agent or "", options.usd_per_rollout
-    sample = prepared.learn[:200]
-    sent = tokens(str(Context(scenario.baseline()))) + config.context_tokens // 2
-    sent += int(fmean([tokens(case.input) for case in sample] or [0]))
-    written = 20 + int(fmean([tokens(case.expected or "") for case in sample] or [0]))
-    return f"the model {options.route.model}", prices.cost(options.route, Usage(sent, written))
+    if not (isinstance(scenario, AgentScenario) and scenario.answers_per_rollout):
+        return "a rule table" if isinstance(scenario, AgentScenario) else "a strategy", 0.0
+    options, sample, judge = scenario.options, prepared.learn[:200], scenario.judge
+    read = tokens(str(Context(scenario.baseline()))) + int(fmean([tokens(c.input) for c in sample] or [0]))
+    written = JUDGED_TOKENS if judge else 20 + int(fmean([tokens(c.expected or "") for c in sample] or [0]))
+    name, answer, judging = options.agent or "", options.usd_per_rollout, 0.0
+    if options.route:
+        name = f"the model {options.route.model}"
+        answer = prices.cost(options.route, Usage(read + config.context_tokens // 2, written))
+    if judge:
+        usage = Usage(read + written + tokens(str(judge.rubric)) + 200, 150)
+        one = prices.cost(judge.panel.judge, usage)
+        if one is None:
+            return name, None
+        judging = one * judge.panel.samples
+    return name, None if answer is None else answer * scenario.answers_per_rollout + judging
 
 
 def _role_cost(route: Route) -> float | None:

@@ -1,30 +1,35 @@
 """Reads what the user named into a scenario that is ready to run. Nothing is stored or spent."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autoctx.core.bundle import tally
 from autoctx.core.case import Case
-from autoctx.core.codec import decode, encode
+from autoctx.core.codec import encode
 from autoctx.core.errors import InputError
 from autoctx.core.route import Role, Route
+from autoctx.core.rubric import Panel
 from autoctx.core.run import Definition
+from autoctx.core.settings import PREFIX
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.split import split
-from autoctx.knowledge.inheritance import outdated
-from autoctx.launch.options import DATA_ONLY, Options
-from autoctx.scenarios import registry
+from autoctx.launch import data_source, spec_source
+from autoctx.launch.described import Described, refuse_unused
+from autoctx.launch.options import FOR_AGENTS, FOR_ROWS, Options
+from autoctx.providers import routing
+from autoctx.scenarios import registry, spec_files
 from autoctx.scenarios.base import Scenario
-from autoctx.scenarios.data import columns, rows, scorers, table
-from autoctx.scenarios.data.options import GIVEN, Columns, DataOptions, Functions
-from autoctx.scenarios.data.scenario import DataScenario
-from autoctx.store import bundles, cases, scenarios, trials
+from autoctx.scenarios.data.options import GIVEN, JUDGE, RULES, Functions
+from autoctx.store import bundles, cases, scenarios
 from autoctx.store.database import Database
 
-Source = str | Path | Iterable[Mapping[str, object]]
-RELATED_SHARE = 0.2
+Source = str | Path | data_source.Rows | Described
 CHAMPIONS = 3
+NO_MODEL = (
+    f"needs a model, and none is set. Set {PREFIX}AGENT_PROVIDER to anthropic, openai or openrouter, with "
+    f"that vendor's key; or for a local server, to openai-compatible, with {PREFIX}AGENT_BASE_URL and "
+    f"{PREFIX}LOCAL_MODEL."
+)
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Prepared:
     gone: frozenset[str] = frozenset()
     """Answers of a closed set that the last run's data had, and this data has not."""
     functions: Functions = field(default_factory=Functions)
+    generations: int | None = None
 
 
 def with_functions(values: Mapping[str, object]) -> tuple[dict[str, object], Functions]:
@@ -51,6 +57,11 @@ def with_functions(values: Mapping[str, object]) -> tuple[dict[str, object], Fun
     return {**values, **names}, Functions(**given)
 
 
+def known_names(workspace: Workspace, db: Database) -> list[str]:
+    own = spec_files.in_workspace(workspace.root)
+    return sorted({*registry.plugin_names(), *spec_files.BUILT_IN, *own, *scenarios.names(db)})
+
+
 def prepare(
     workspace: Workspace,
     db: Database,
@@ -58,125 +69,93 @@ def prepare(
     options: Options,
     functions: Functions,
     routes: dict[Role, Route],
+    *,
+    measuring: bool = False,
 ) -> Prepared:
-    """The caller closes the scenario."""
-    if isinstance(source, str) and source in registry.plugin_names():
+    """The caller closes the scenario. For `measuring`, a saved judge is not replaced by today's."""
+    if isinstance(source, str) and is_plugin(db, source):
         return _plugin(db, source, options, routes)
-
-    path: Path | None = None
-    if not isinstance(source, str | Path):
-        name = options.name or "data"
-    elif scenarios.find(db, str(source)) and not (workspace.root / source).is_file():
-        name = str(source)
-        if options.name not in (None, name):
-            raise InputError("--name goes with a data file. To save it under another name, run the file.")
-    else:
-        path = _data_file(workspace, db, source)
-        name = options.name or path.stem
-    if folder_name(name, "scenario name") in registry.plugin_names():
-        raise InputError(f"{name!r} is the name of a built-in scenario. Choose another with --name.")
-
-    saved = scenarios.find(db, name)
-    if saved and saved.definition.plugin != registry.DATA:
-        raise InputError(f"The scenario plugin {name!r} is not installed. Install it in this environment.")
-    data = _merged(
-        workspace, decode(DataOptions, saved.definition.options) if saved else DataOptions(), options
-    )
-    stored = (
-        [*cases.load(db, saved.definition.learn), *cases.load(db, saved.definition.sealed)] if saved else []
-    )
-    notes = []
-    if (
-        path is None
-        and isinstance(source, str | Path)
-        and data.path
-        and (workspace.root / data.path).is_file()
-    ):
-        path = workspace.root / data.path
-    if path is None and isinstance(source, str | Path):
-        found = stored
-        notes += [f"{data.path} is gone, so the rows stored with {name!r} are used."] if data.path else []
-    else:
-        read = table.read_table(path) if path else table.table_of(source)  # type: ignore[arg-type]
-        resolved = columns.resolve(read, data.columns, needs_answers=data.scorer in scorers.BUILT_IN)
-        found = rows.to_cases(read, resolved)
-        data = replace(data, path=workspace.show(path) if path else "", columns=resolved)
-        _refuse_unrelated(name, found, stored)
-    scorers.check_answers(data.scorer, found)
-
+    found = source if isinstance(source, Described) else _described(workspace, db, source, options)
+    data, kind = found.options, registry.WITH_AGENT[found.plugin]
+    by_table = data.agent == RULES and not kind.needs_agent
     route = None if data.agent else routes.get("competitor", data.route)
-    choices = rows.closed_set(found) if data.scorer in ("exact", "contains") else ()
-    answers = {(case.expected or "").casefold() for case in found}
-    gone = frozenset(answer for answer in rows.closed_set(stored) if answer.casefold() not in answers)
-    if gone and (stale := outdated(bundles.load(db, scenarios.served(db, name)), gone)):
-        notes.append(
-            f"The data no longer has the answer {', '.join(sorted(gone))}, which the served bundle "
-            f"still names in {tally(stale)}. The drafts have dropped those."
-        )
-    learn, sealed = split(found, cases.seen(db))
-    scenario = DataScenario(replace(data, route=route, choices=choices), workspace, functions)
+    if found.plugin == registry.REVISION and route is None:
+        raise InputError(f"Revising an output {NO_MODEL}")
+    panel = panel_for(workspace, options.price, data.panel, measuring) if data.scorer == JUDGE else None
+    learn, sealed = (found.cases, []) if kind.single else split(found.cases, cases.seen(db))
+    scenario = kind(replace(data, route=route, panel=panel), workspace, functions)
     sets = cases.digest_of(learn), cases.digest_of(sealed)
-    definition = Definition(name, registry.DATA, encode(scenario.options), *sets)
-    routes = {role: other for role, other in routes.items() if role != "competitor"}
-    routes |= {"competitor": route} if route else {}
-    return Prepared(definition, scenario, learn, sealed, routes, notes, gone, functions)
+    definition = Definition(found.name, found.plugin, encode(scenario.options), *sets)
+    routes = {role: r for role, r in routes.items() if not kind.single and (role != "competitor" or by_table)}
+    routes |= {"competitor": route, **judges(panel)} if route else judges(panel)
+    return Prepared(
+        definition, scenario, learn, sealed, routes, found.notes, found.gone, functions, found.generations
+    )
 
 
-def _plugin(db: Database, name: str, options: Options, routes: dict[Role, Route]) -> Prepared:
-    if unused := [flag for flag in DATA_ONLY if getattr(options, flag) not in (None, [])]:
-        raise InputError(
-            f"--{unused[0].replace('_', '-')} is for data files, and {name} is a built-in scenario."
+def is_plugin(db: Database, name: str) -> bool:
+    """A scenario that was saved before a plugin took its name keeps it."""
+    saved = scenarios.find(db, name)
+    return name in registry.plugin_names() and not (saved and saved.definition.plugin in registry.WITH_AGENT)
+
+
+def panel_for(
+    workspace: Workspace, prices: list[str], saved: Panel | None = None, keep: bool = False
+) -> Panel:
+    given = routing.parse_prices(prices)
+    today = routing.panel(workspace.settings, given)
+    if saved and (today is None or (keep and today.judge.model != saved.judge.model)):
+        return replace(
+            saved, judge=replace(saved.judge, price=given.get(saved.judge.model, saved.judge.price))
         )
-    scenario = registry.load_plugin(name)
-    draw = sum(trial.level > 0 for trial in trials.of_scenario(db, name))
-    won = [serving.bundle for serving in scenarios.servings(db, name) if serving.action == "promote"]
-    drawn = scenario.cases_against(draw, [bundles.load(db, champion) for champion in won[-CHAMPIONS:]])
-    learn, sealed = split(list({case.id: case for case in drawn}.values()), cases.seen(db))
-    definition = Definition(name, name, "{}", cases.digest_of(learn), cases.digest_of(sealed))
-    return Prepared(definition, scenario, learn, sealed, routes, [])
+    if today is None:
+        raise InputError(f"The judge {NO_MODEL}")
+    return today
 
 
-def _data_file(workspace: Workspace, db: Database, source: str | Path) -> Path:
-    path = workspace.root / Path(source).expanduser()
-    if not path.is_file():
-        known = ", ".join(sorted({*registry.plugin_names(), *scenarios.names(db)}))
+def judges(panel: Panel | None) -> dict[Role, Route]:
+    return {route.role: route for route in (panel.judge, panel.second) if route} if panel else {}
+
+
+def _described(
+    workspace: Workspace, db: Database, source: str | Path | data_source.Rows, options: Options
+) -> Described:
+    if not isinstance(source, str | Path):
+        return data_source.describe(workspace, db, _name(db, options.name or "data"), source, options)
+    if spec := spec_source.find(workspace, db, source):
+        return spec_source.describe(db, _name(db, options.name or spec.name), spec, options)
+    path, saved = workspace.root / Path(source).expanduser(), scenarios.find(db, str(source))
+    if path.is_file():
+        return data_source.describe(workspace, db, _name(db, options.name or path.stem), path, options)
+    if saved is None:
+        known = ", ".join(known_names(workspace, db))
         raise InputError(
             f"{str(source)!r} is neither a data file nor a scenario. The scenarios here are: {known}."
         )
-    return path
+    if options.name not in (None, str(source)):
+        raise InputError("--name goes with a data file. To save it under another name, run the file.")
+    before = registry.options_of(saved.definition)
+    if before is None:
+        raise InputError(f"The scenario plugin {source!r} is not installed. Install it in this environment.")
+    if before.family or saved.definition.plugin != registry.DATA:
+        return spec_source.as_saved(db, saved, before, options)
+    return data_source.describe(workspace, db, str(source), None, options)
 
 
-def _merged(workspace: Workspace, saved: DataOptions, options: Options) -> DataOptions:
-    """What is not given again stays as it was saved, and an empty value clears it."""
+def _name(db: Database, name: str) -> str:
+    if is_plugin(db, folder_name(name, "scenario name")):
+        raise InputError(f"{name!r} is the name of a built-in scenario. Choose another with --name.")
+    return name
 
-    def pick(given: str | None, before: str | None) -> str | None:
-        return before if given is None else given.strip() or None
 
-    prompt = table.read_text(workspace.root / options.prompt) if options.prompt else saved.prompt
-    if prompt is not None and not prompt.strip():
-        raise InputError(f"The prompt file {options.prompt} is empty.")
-    return DataOptions(
-        path=saved.path,
-        columns=Columns(
-            tuple(options.input) or saved.columns.inputs,
-            pick(options.expected, saved.columns.expected),
-            pick(options.group, saved.columns.group),
-            pick(options.must_pass, saved.columns.must_pass),
-        ),
-        prompt=prompt,
-        agent=pick(options.agent, saved.agent),
-        route=saved.route,
-        scorer=pick(options.scorer, saved.scorer) or "exact",
-        timeout=options.timeout or saved.timeout,
-        usd_per_rollout=saved.usd_per_rollout if options.usd_per_rollout is None else options.usd_per_rollout,
-        agent_version=pick(options.agent_version, saved.agent_version) or "",
+def _plugin(db: Database, name: str, options: Options, routes: dict[Role, Route]) -> Prepared:
+    refuse_unused(
+        options, ("name", *FOR_ROWS, *FOR_AGENTS), f"is for data files, and {name} is a built-in scenario"
     )
-
-
-def _refuse_unrelated(name: str, found: list[Case], stored: list[Case]) -> None:
-    new, old = {case.mark for case in found}, {case.mark for case in stored}
-    if len(new & old) < RELATED_SHARE * min(len(new), len(old)):
-        raise InputError(
-            f"The scenario {name!r} already holds unrelated data: only {len(new & old)} of these {len(new)} "
-            "inputs are in it. Give this data a name of its own with --name."
-        )
+    scenario = registry.load_plugin(name)
+    won = [serving.bundle for serving in scenarios.servings(db, name) if serving.action == "promote"]
+    champions = [bundles.load(db, champion) for champion in won[-CHAMPIONS:]]
+    drawn = scenario.cases_against(spec_source.draw_of(db, name), champions)
+    learn, sealed = split(list({case.id: case for case in drawn}.values()), cases.seen(db))
+    definition = Definition(name, name, "{}", cases.digest_of(learn), cases.digest_of(sealed))
+    return Prepared(definition, scenario, learn, sealed, routes, [])

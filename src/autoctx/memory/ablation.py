@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from autoctx.core.bundle import ENTRIES, WORKED, Bundle, Component
+from autoctx.core.bundle import ENTRIES, WORKED, Bundle, Component, Kind, tool_file
 from autoctx.core.case import Case
 from autoctx.core.memory import Ablation, Finding
 from autoctx.core.text import brief, count
@@ -15,6 +15,7 @@ from autoctx.scenarios.contact import Contact
 CASES = 60
 FEWEST_PAIRS = 20
 SMALL = 0.1
+TOGETHER: tuple[Kind, ...] = (*WORKED, "tactic")
 
 
 @dataclass(frozen=True)
@@ -25,7 +26,7 @@ class Part:
 
     def taken_from(self, shown: Bundle) -> Bundle:
         first = self.components[0]
-        if first.kind in WORKED:
+        if first.kind in TOGETHER:
             return shown.without(*shown.of(first.kind))
         return shown.without(first, *(c for c in shown.of(first.kind) if c.text.endswith(pointer(first))))
 
@@ -33,7 +34,8 @@ class Part:
 def parts_of(bundle: Bundle) -> list[Part]:
     """One example among many says too little, so they are tried together."""
     parts = [Part(entry.id, brief(entry.text), (entry,)) for entry in bundle.of(*ENTRIES)]
-    worked = {kind: tuple(bundle.of(kind)) for kind in WORKED}
+    worked = {kind: tuple(bundle.of(kind)) for kind in TOGETHER}
+    parts += [Part(program.id, tool_file(program), (program,)) for program in bundle.of("program")]
     return parts + [Part(f"{kind}s", count(len(held), kind), held) for kind, held in worked.items() if held]
 
 

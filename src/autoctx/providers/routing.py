@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 
 from autoctx.core.errors import InputError
 from autoctx.core.route import AUDITOR, ROLES, Role, Route, Tier
+from autoctx.core.rubric import Panel
 from autoctx.core.settings import PREFIX, Setting, Settings, one_of
 
 Prices = Mapping[str, tuple[float, float]]
@@ -50,6 +51,8 @@ HOSTED_TIERS: dict[Role, Tier] = {
     "architect": "mid_tier",
     "curator": "fast",
     AUDITOR: "mid_tier",
+    "judge": "mid_tier",
+    "second_judge": "mid_tier",
 }
 # A loopback address can be a proxy to a paid service, and these names give that away.
 HOSTED_MODEL = re.compile(r"(^|/)(claude-|gpt-\d|o\d|gemini-)|cloud$")
@@ -58,6 +61,23 @@ HOSTED_MODEL = re.compile(r"(^|/)(claude-|gpt-\d|o\d|gemini-)|cloud$")
 def routes(settings: Settings, prices: Prices) -> dict[Role, Route]:
     resolved = {role: resolve(settings, role, prices)[0] for role in ROLES}
     return {role: route for role, route in resolved.items() if route}
+
+
+def panel(settings: Settings, prices: Prices) -> Panel | None:
+    judge = resolve(settings, "judge", prices)[0]
+    if judge is None:
+        return None
+    second = resolve(settings, "second_judge", prices)[0] if has_second_judge(settings) else None
+    if has_second_judge(settings) and (second is None or second.model == judge.model):
+        raise InputError(
+            f"The second judge must be another model than the first, which is {judge.model!r}. "
+            f"Set {PREFIX}SECOND_JUDGE_PROVIDER and {PREFIX}SECOND_JUDGE_MODEL."
+        )
+    return Panel(judge, settings.number("JUDGE_SAMPLES", 1, 1), second)
+
+
+def has_second_judge(settings: Settings) -> bool:
+    return bool(settings.find("MODEL_SECOND_JUDGE", "SECOND_JUDGE_MODEL", "SECOND_JUDGE_PROVIDER"))
 
 
 def auditor(settings: Settings, prices: Prices, proposers: Iterable[Route]) -> Route:
@@ -150,7 +170,8 @@ def _model(settings: Settings, role: Role, provider: str, tier: Tier) -> Setting
     shared = ["MODEL_TIER_" + tier.upper(), "LOCAL_MODEL", "AGENT_DEFAULT_MODEL"]
     own = "CAMPAIGN_AUDITOR_MODEL" if role == AUDITOR else f"MODEL_{role.upper()}"
     inherits = _shares_provider(settings, provider) or not defaults
-    found = settings.find(own, *(shared if inherits else []))
+    alias = [f"{role.upper()}_MODEL"] if role.endswith("judge") else []
+    found = settings.find(own, *alias, *(shared if inherits else []))
     if found is None and not defaults:
         raise InputError(
             f"No model is named for the {role} on {provider}. Set {PREFIX}LOCAL_MODEL or "

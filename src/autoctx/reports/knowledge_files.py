@@ -14,6 +14,7 @@ from autoctx.reports import files
 from autoctx.reports.entry_pages import write_pages
 from autoctx.reports.history import History, history_of
 from autoctx.reports.record_pages import write_records
+from autoctx.reports.tool_files import write_tools
 from autoctx.store import bundles, generations, scenarios
 from autoctx.store.database import Database
 
@@ -68,7 +69,7 @@ def _write_playbook(workspace: Workspace, db: Database, name: str, policy: Polic
     files.write(
         path.parent / "hints.md", "\n".join(header + playbook.marked("COMPETITOR_HINTS", hints)) + "\n"
     )
-    (path.parent / "tools").mkdir(exist_ok=True)
+    write_tools(path.parent / "tools", known[history.served], draft)
 
 
 def _write_bundles(

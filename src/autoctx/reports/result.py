@@ -1,14 +1,19 @@
 """What a run came to, read from the store."""
 
+import json
 import shlex
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 from autoctx.core.audit import Hold
 from autoctx.core.bundle import describe_change
-from autoctx.core.run import Status
+from autoctx.core.codec import decode
+from autoctx.core.rubric import JudgeCheck
+from autoctx.core.run import RunConfig, Status
+from autoctx.core.settings import PREFIX
 from autoctx.core.spend import Spend
 from autoctx.core.text import count
 from autoctx.core.verdict import Verdict
+from autoctx.reports.best_output import best_of
 from autoctx.store import bundles, claims, generations, holds, runs, scenarios, trials
 from autoctx.store.database import Database
 
@@ -18,6 +23,8 @@ STOP_REASONS = {
     "all_pass": "every learn case that was tried already passes, so there is nothing to learn from",
     "unscored": "each attempt that did not pass was left unscored, so there is no failure to learn from",
     "no_proposals": "no proposer had a usable change left",
+    "threshold": "the output met the threshold",
+    "verified": "the verifier passed",
     "max_rollouts": "it reached --max-rollouts",
     "max_calls": "it reached --max-calls",
     "max_usd": "it reached --max-usd",
@@ -73,6 +80,19 @@ class RunResult:
     hold: Hold | None = None
     """The audit and approval of the trial's winner."""
     night: str | None = None
+    best_output: str | None = None
+    best_round: int | None = None
+    total_rounds: int | None = None
+    met_threshold: bool | None = None
+    """These four are set for a judged task or a mission."""
+    judge: JudgeCheck | None = None
+    flags: list[str] = field(default_factory=list)
+    """Reasons to doubt a judged gain."""
+    cases_written_by: str = ""
+    has_tools: bool = False
+    """The served bundle has programs, which only `autoctx.answer` runs."""
+    single: bool = False
+    """It worked on one output or one goal, so there is nothing to confirm or serve."""
 
     @property
     def held(self) -> bool:
@@ -85,6 +105,8 @@ class RunResult:
         ]
         if self.status == "failed":
             lines.append(f"Error: {self.note}")
+        if self.single:
+            return [*lines, *self._judging(), f"Cost: {self.spend.describe()}.", *self._next_steps()]
         if not self.model_consulted:
             lines.append("No model was consulted: every proposal came from a model-free search.")
         label = " (unconfirmed)" if self.unconfirmed and not (self.promoted or self.held) else ""
@@ -95,12 +117,32 @@ class RunResult:
                 lines.append(f"Before serving: {self.hold.describe()}.")
         elif self.status == "completed":
             lines.append(f"Verdict: no trial was held: {self.note or 'the caps left no room for one'}.")
-        return [*lines, f"Cost: {self.spend.describe()}.", *self._next_steps()]
+        if self.cases_written_by and not (self.verdict and self.verdict.pairs):
+            lines.append(f"The cases were written by {self.cases_written_by}, and may be unlike real ones.")
+        return [*lines, *self._judging(), f"Cost: {self.spend.describe()}.", *self._next_steps()]
+
+    def _judging(self) -> list[str]:
+        lines = []
+        if self.single and self.best_score is not None and self.stop_reason != "verified":
+            met = "meets" if self.met_threshold else "is short of"
+            best = f"The best score, {self.best_score:.2f} in round {self.best_round}, {met} the threshold."
+            lines.append(best if self.judge or self.best_score else "No attempt has passed.")
+        if self.judge:
+            advice = (
+                "" if self.judge.passed else f". Do not trust its scores; set a stronger {PREFIX}JUDGE_MODEL"
+            )
+            lines.append(f"Judge: {self.judge.describe()}{advice}.")
+        lines += [f"Doubt: {flag}" for flag in self.flags]
+        if self.best_output is not None and not self.single:
+            lines.append("The best output is artifacts/best_output.md in the run's folder.")
+        return lines
 
     def _next_steps(self) -> list[str]:
         name, run = shlex.quote(self.scenario), shlex.quote(self.run_id)
         steps = []
-        if self.promoted:
+        if self.promoted and self.has_tools:
+            steps.append(f"Use it, with its tools: autoctx.answer({self.scenario!r}, INPUT, agent).")
+        elif self.promoted:
             flag, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
             steps.append(
                 f"Use it: autoctx context {name}{flag}, "
@@ -108,7 +150,7 @@ class RunResult:
             )
         elif self.hold and self.held:
             steps.append(advice(self.hold, self.scenario))
-        elif self.unconfirmed:
+        elif self.unconfirmed and not self.single:
             steps.append(
                 f"The draft is unconfirmed, and is not served. Read it: autoctx context {name} --draft"
             )
@@ -119,6 +161,8 @@ class RunResult:
         elif not (self.promoted or self.held) and (self.stop_reason or "").startswith("max_"):
             flag = (self.stop_reason or "").replace("_", "-")
             steps.append(f"Go on with a higher cap: autoctx resume {run} --{flag} N")
+        elif self.single and self.stop_reason == "generations" and not self.met_threshold:
+            steps.append(f"Go on for more rounds: autoctx resume {run} --gens N")
         return steps
 
 
@@ -131,7 +175,8 @@ def result_of(db: Database, run_id: str) -> RunResult:
         # A run can finish another's trial, and then its own draft is not what was promoted.
         before, after = (trial.served, trial.candidate) if trial else (state.opening, state.draft)
         change = describe_change(bundles.load(db, before), bundles.load(db, after))
-        return RunResult(
+        config = decode(RunConfig, state.config)
+        result = RunResult(
             run_id=run_id,
             scenario=run.scenario,
             status=run.status,
@@ -151,4 +196,24 @@ def result_of(db: Database, run_id: str) -> RunResult:
             loads_by_query=bundles.load(db, served).loading is not None,
             hold=holds.find(db, trial.id) if trial else None,
             night=state.night,
+            cases_written_by=config.written_by,
+            has_tools=bool(bundles.load(db, served).of("program")),
+            single=config.single,
         )
+        return result if config.threshold is None else _judged(db, result, config.threshold)
+
+
+def _judged(db: Database, result: RunResult, threshold: float) -> RunResult:
+    best, check = (
+        best_of(db, result.run_id, result.draft),
+        runs.last_event(db, result.run_id, "judge_checked"),
+    )
+    return replace(
+        result,
+        best_output=best.output if best else None,
+        best_round=best.round if best else None,
+        total_rounds=result.generations_executed,
+        met_threshold=result.best_score is not None and result.best_score >= threshold - 1e-9,
+        judge=decode(JudgeCheck, json.dumps(check)) if check else None,
+        flags=(runs.last_event(db, result.run_id, "gain_flagged") or {}).get("flags", []),
+    )

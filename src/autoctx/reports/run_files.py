@@ -73,4 +73,6 @@ def write_run(workspace: Workspace, db: Database, run_id: str) -> None:
     files.write(folder / "trace.jsonl", "".join(map(files.json_line, trace)))
     files.write(folder / "report.md", text)
     files.write_json(folder / "artifacts" / "result.json", asdict(result))
+    if result.best_output is not None:
+        files.write(folder / "artifacts" / "best_output.md", result.best_output)
     files.write(folder / "artifacts" / "draft.md", str(Context(view(known[result.draft], Query()))))

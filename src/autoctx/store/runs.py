@@ -2,14 +2,14 @@
 
 import json
 from dataclasses import dataclass, fields, replace
-from typing import Literal
+from typing import Any, Literal
 
 from autoctx.core.errors import InputError
 from autoctx.core.run import Event, Run, RunConfig, now, orphaned
 from autoctx.store import locks
 from autoctx.store.database import Database
 
-Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect", "audit"]
+Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect", "audit", "judge", "design"]
 _RUN = ", ".join(field.name for field in fields(Run))
 
 
@@ -120,6 +120,12 @@ def commit_step(db: Database, run_id: str, key: str, value: str) -> None:
 def add_event(db: Database, event: Event) -> None:
     row = {"run_id": event.run_id, "created_at": event.at, "event": event.event, "message": event.message}
     db.insert("events", [row | {"data": json.dumps(event.data)}])
+
+
+def last_event(db: Database, run_id: str, kind: str) -> dict[str, Any] | None:
+    """Its data."""
+    data = db.value("SELECT arg_max(data, rowid) FROM events WHERE run_id = ? AND event = ?", run_id, kind)
+    return None if data is None else dict(json.loads(data))
 
 
 def events(db: Database, run_id: str | None = None) -> list[Event]:

@@ -1,0 +1,1 @@
+"""Scoring by a model's opinion, and finding out what that opinion is worth."""

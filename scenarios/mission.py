@@ -1,0 +1,71 @@
+"""A goal as a scenario: the agent tries again and again, with its notes, until a verifier passes."""
+
+import random
+import re
+from collections.abc import Sequence
+
+from autoctx.core.bundle import Bundle, Component, Delta
+from autoctx.core.case import KEPT_TOKENS, Attempt, Case, Outcome
+from autoctx.core.errors import CallError
+from autoctx.core.hashing import digest
+from autoctx.core.text import cut
+from autoctx.ledger.models import Models
+from autoctx.scenarios.agent_scenario import AgentScenario
+from autoctx.scenarios.data.options import Functions
+from autoctx.scenarios.judge.verifier import Verifier
+
+INSTRUCTIONS = (
+    "Reach your goal. A verifier checks after each attempt. The next attempt starts afresh, "
+    "with only your latest replies and what the verifier said of them."
+)
+KEPT_NOTES = 5
+NOTE_TOKENS = 400
+
+
+def carry_forward(
+    parent: Bundle, attempts: Sequence[Attempt], learn: Sequence[Case], rng: random.Random
+) -> list[Delta]:
+    """A note that a person added to the playbook has no number, and stays."""
+    numbered = [
+        (int(m[1]), note) for note in parent.of("note") if (m := re.match(r"Attempt (\d+)\.", note.text))
+    ]
+    outcome, number = attempts[-1].outcome, 1 + max((n for n, _ in numbered), default=0)
+    said = f" You said: {cut(outcome.output, NOTE_TOKENS)}" if outcome.output else ""
+    note = Component("note", f"Attempt {number}.{said}\n{cut(outcome.feedback, NOTE_TOKENS // 2)}")
+    return [*(Delta(retire=old.id) for _, old in numbered[: 1 - KEPT_NOTES]), Delta(add=note)]
+
+
+class Mission(AgentScenario):
+    single, keeps_ties, by_query, round_size = True, True, False, 1
+    threshold, at_threshold = 1.0, "verified"
+
+    def _open(self, functions: Functions) -> None:
+        self.description, self.proposers = self.options.prompt or "", {"notes": carry_forward}
+        self._verifier = Verifier(
+            self.options.verify_cmd or "", self._processes, self.options.program_timeout
+        )
+
+    @property
+    def epoch(self) -> str:
+        return digest(self.options.agent, self.options.verify_cmd, self.options.occasion)
+
+    def baseline(self) -> Bundle:
+        return Bundle((Component("instructions", INSTRUCTIONS),))
+
+    def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
+        """An attempt changes the world, so it is remembered for this mission alone, and never made twice.
+
+        An agent that crashed may still have done the work, so the verifier looks then too.
+        """
+        occasion = digest(self.options.occasion, bundle.digest)
+        try:
+            answer = self._agent.answer(bundle, case, models, occasion=occasion)
+        except CallError as error:
+            return self._unreached(error)
+        output = cut(answer.output, KEPT_TOKENS)
+        try:
+            verified = self._verifier.check(case.input, answer.output, models.ledger, occasion)
+        except CallError as error:
+            return Outcome(None, output, f"The verifier {error}", error=True)
+        crash = f"The agent {answer.crash}. " if answer.crash else ""
+        return Outcome(float(verified.passed), output, crash + verified.feedback, trace=answer.trace)

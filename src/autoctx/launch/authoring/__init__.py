@@ -1,0 +1,1 @@
+"""From a goal in plain language to a spec. A model writes data here, and never code."""

@@ -1,0 +1,126 @@
+"""Reads a spec file, or a built-in spec, as a scenario."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from autoctx.core.case import Case
+from autoctx.core.errors import InputError
+from autoctx.core.workspace import Workspace
+from autoctx.launch.described import Described, refuse_unused, stored_cases, with_agent
+from autoctx.launch.options import FOR_ROWS, Options
+from autoctx.scenarios import registry, spec_files
+from autoctx.scenarios.data.options import JUDGE, DataOptions
+from autoctx.scenarios.data.table import read_text
+from autoctx.scenarios.episodes.scenario import stored_spec
+from autoctx.scenarios.judge.spec import TaskSpec
+from autoctx.scenarios.spec import Spec
+from autoctx.store import scenarios, trials
+from autoctx.store.database import Database
+
+
+@dataclass(frozen=True)
+class Found:
+    name: str
+    spec: Spec
+    path: str
+    """Empty for a built-in one."""
+
+
+def find(workspace: Workspace, db: Database, source: str | Path) -> Found | None:
+    """A file, then the file of a saved scenario, then one in specs/, then a built-in."""
+    name, path = str(source), workspace.root / Path(source).expanduser()
+    if path.suffix.lower() in spec_files.SUFFIXES and (path.is_file() or not scenarios.find(db, name)):
+        return _file(workspace, path, None)
+    if path.is_file():
+        return None
+    if saved := scenarios.find(db, name):
+        before = registry.options_of(saved.definition)
+        if not (before and before.family):
+            return None
+        if before.path and (workspace.root / before.path).is_file():
+            return _file(workspace, workspace.root / before.path, name)
+        if before.path:
+            return None
+    if own := spec_files.in_workspace(workspace.root).get(name):
+        return _file(workspace, own, name)
+    if name in spec_files.BUILT_IN:
+        text = spec_files.example_of(spec_files.BUILT_IN[name])
+        return Found(name, spec_files.read_spec(text, f"{name}.yaml"), "")
+    return None
+
+
+def _file(workspace: Workspace, path: Path, name: str | None) -> Found:
+    """A file in specs/ is known by its own name, so that a copy of another is a new scenario."""
+    spec = spec_files.read_spec(read_text(path), path.name)
+    listed = path.parent == workspace.root / spec_files.FOLDER
+    return Found(name or (path.stem if listed else spec.name or path.stem), spec, workspace.show(path))
+
+
+def describe(db: Database, name: str, found: Found, options: Options) -> Described:
+    refuse_unused(
+        options, FOR_ROWS, f"is for data files. For {name}, edit a spec; `autoctx scenario create` makes one"
+    )
+    spec, saved = found.spec, scenarios.find(db, name)
+    plugin = (
+        registry.EPISODES
+        if not isinstance(spec, TaskSpec)
+        else registry.DATA
+        if spec.cases
+        else registry.REVISION
+    )
+    before = (
+        registry.options_of(saved.definition) if saved else DataOptions(tools=plugin == registry.EPISODES)
+    )
+    if before is None or (saved and (before.family, saved.definition.plugin) != (spec.family, plugin)):
+        raise InputError(f"{name!r} is already a scenario of another kind. Give this one a name with --name.")
+    data = replace(_fresh(before, options), path=found.path, family=spec.family, summary=spec.description)
+    if not isinstance(spec, TaskSpec):
+        stored = spec.model_copy(update={"name": name, "written_by": ""}).model_dump_json()
+        return _episodes(db, name, replace(data, spec=stored, written_by=spec.written_by), options)
+    data = with_task(replace(data, written_by=spec.written_by), spec)
+    if spec.cases:
+        return Described(name, plugin, data, spec.rows)
+    refuse_unused(
+        options, ("agent", "tools"), f"needs cases, and {found.path} has none: its one output is revised"
+    )
+    return Described(name, plugin, data, [Case(spec.prompt)], generations=spec.max_rounds)
+
+
+def with_task(options: DataOptions, spec: TaskSpec) -> DataOptions:
+    return replace(
+        options,
+        prompt=spec.prompt,
+        scorer=JUDGE,
+        rubric=spec.rubric,
+        threshold=spec.quality_threshold,
+        revision_prompt=spec.revision_prompt,
+    )
+
+
+def as_saved(db: Database, saved: scenarios.Saved, before: DataOptions, options: Options) -> Described:
+    """For a scenario that has no file, or has lost it."""
+    name, plugin = saved.definition.name, saved.definition.plugin
+    refuse_unused(options, FOR_ROWS, f"is for data files, and {name} is not one")
+    notes = [f"{before.path} is gone, so {name!r} is run as it was stored."] if before.path else []
+    if plugin == registry.EPISODES:
+        return replace(_episodes(db, name, _fresh(before, options), options), notes=notes)
+    rounds = None if plugin == registry.DATA else TaskSpec.model_fields["max_rounds"].default
+    return Described(
+        name, plugin, _fresh(before, options), stored_cases(db, saved), notes, generations=rounds
+    )
+
+
+def _fresh(before: DataOptions, options: Options) -> DataOptions:
+    return replace(with_agent(before, options), agent_source="", scorer_source="")
+
+
+def _episodes(db: Database, name: str, data: DataOptions, options: Options) -> Described:
+    refuse_unused(
+        options, ("verify_cmd",), f"checks a text, and {name} is an environment, which scores itself"
+    )
+    return Described(name, registry.EPISODES, data, stored_spec(data).cases(draw_of(db, name)))
+
+
+def draw_of(db: Database, name: str) -> int:
+    """Each trial is followed by new cases."""
+    return sum(trial.level > 0 for trial in trials.of_scenario(db, name))
