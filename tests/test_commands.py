@@ -1,6 +1,7 @@
 """The installed command, as scripts and people use it."""
 
 import json
+import os
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from support import agent_calls, command_agent, database, rows, wait_until, writ
 import autoctx
 from autoctx.api import integrity
 from autoctx.core.workspace import Workspace
+from autoctx.scenarios.registry import plugin_names
 
 FILES = [
     "runs/events.ndjson",
@@ -92,7 +94,7 @@ def test_json_has_the_promised_keys(cli, finished):
     assert {"score", "low", "high", "cases", "unscored"} < set(cli.json("evaluate", "data"))
     assert cli.json("report", "r")["report"] == Path("runs/r/report.md").read_text()
     assert len(cli.json("replay", "r")["attempts"]) == state["generation"]["cases"] >= 20
-    assert [entry["name"] for entry in cli.json("scenario", "list")] == ["data", "grid_ctf"]
+    assert [entry["name"] for entry in cli.json("scenario", "list")] == sorted(["data", *plugin_names()])
     assert cli.json("scenario", "show", "data")["details"]["expected"] == "label"
 
 
@@ -261,8 +263,8 @@ def test_a_plugin_is_found_through_its_entry_point(cli, monkeypatch):
     )
     manual = (Path(__file__).parents[1] / "docs/scenarios.md").read_text()
     (site / "dial.py").write_text(manual.split("```python")[1].split("```")[0])
-    monkeypatch.setenv("PYTHONPATH", str(site))
-    assert [entry["name"] for entry in cli.json("scenario", "list")] == ["broken", "dial", "grid_ctf"]
+    monkeypatch.setenv("PYTHONPATH", str(site), prepend=os.pathsep)
+    assert {"broken", "dial", "grid_ctf"} <= {entry["name"] for entry in cli.json("scenario", "list")}
     assert cli.json("run", "dial", "--gens", 8)["promoted"]
 
 

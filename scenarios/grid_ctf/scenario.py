@@ -1,14 +1,13 @@
 """grid_ctf as a scenario: a case is a board and an opponent, and the score is the result."""
 
-import json
+from collections.abc import Callable
 
-from autoctx.core.bundle import Bundle
-from autoctx.core.case import Case, Outcome
+from autoctx.core.case import Outcome
 from autoctx.core.strategy import Parameter, StrategySpace
-from autoctx.scenarios.base import Environment
 from autoctx.scenarios.grid_ctf import game as rules
 from autoctx.scenarios.grid_ctf.board import HEIGHT, WIDTH
-from autoctx.scenarios.grid_ctf.team import Strategy, play
+from autoctx.scenarios.grid_ctf.team import play
+from autoctx.scenarios.matches import Fixture, MatchGame, Strategy, result
 
 SPACE = StrategySpace(
     (
@@ -27,10 +26,10 @@ OPPONENTS = {
     "flanker": SPACE.complete({"aggression": 0.75, "defense": 0.25, "path_bias": 0.8}),
     "hunter": SPACE.complete({"aggression": 0.5, "defense": 0.25, "path_bias": 0.2, "chase": 1.0}),
 }
-CASES_PER_DRAW = 1500
+POINTS = {"won": 1.0, "drew": 0.5, "lost": 0.0}
 
 
-class GridCtf(Environment):
+class GridCtf(MatchGame[rules.Game]):
     description = (
         f"Capture the flag between two teams of {rules.UNITS} on a {WIDTH} by {HEIGHT} grid with walls. "
         f"Each turn a unit steps, sprints two cells for {rules.SPRINT_COST} energy, or rests and gains "
@@ -38,34 +37,22 @@ class GridCtf(Environment):
         f"enemy who is in its half, who dodges for {rules.DODGE_COST} energy or else drops the flag and sits "
         f"out {rules.TURNS_OUT} turns. Carrying the enemy's flag into your own half captures it. The first "
         f"to {rules.CAPTURES_TO_WIN} captures wins, or whoever leads after {rules.TURNS} turns. A win scores "
-        f"1 and a draw 0.5. You are team A. Opponents: {', '.join(OPPONENTS)}."
+        f"1 and a draw 0.5. You are team A. Opponents: {', '.join(OPPONENTS)}, and earlier champions."
     )
     space = SPACE
+    opponents = OPPONENTS
     round_size = 60
 
-    def cases(self, draw: int) -> list[Case]:
-        names = list(OPPONENTS)
-        seeds = range(draw * CASES_PER_DRAW, (draw + 1) * CASES_PER_DRAW)
-        return [Case(json.dumps({"seed": seed, "opponent": names[seed % len(names)]})) for seed in seeds]
+    def play(self, ours: Strategy, fixture: Fixture, watch: Callable[[rules.Game], None]) -> rules.Game:
+        return play(fixture.seed, ours, fixture.theirs, watch)
 
-    def attempt(self, bundle: Bundle, case: Case) -> Outcome:
-        game = play(*_match(bundle, case))
+    def judge(self, game: rules.Game, fixture: Fixture) -> Outcome:
         ours, theirs = game.captures
-        score, result = (1.0, "won") if ours > theirs else (0.5, "drew") if ours == theirs else (0.0, "lost")
+        ending = result(ours, theirs)
         feedback = (
-            f"{result.capitalize()} {ours}:{theirs} in {game.turn} turns. Flags taken {game.pickups[0]}:"
+            f"{ending.capitalize()} {ours}:{theirs} in {game.turn} turns. Flags taken {game.pickups[0]}:"
             f"{game.pickups[1]}, tags made {game.tags[0]}:{game.tags[1]}."
         )
         dimensions = {"attack": ours / rules.CAPTURES_TO_WIN, "defense": 1 - theirs / rules.CAPTURES_TO_WIN}
-        output = f"{result} against {json.loads(case.input)['opponent']}"
-        return Outcome(score, output, feedback, dimensions, "\n".join(game.log))
-
-    def replay(self, bundle: Bundle, case: Case) -> list[str]:
-        frames: list[str] = []
-        play(*_match(bundle, case), watch=lambda game: frames.append(game.frame()))
-        return frames
-
-
-def _match(bundle: Bundle, case: Case) -> tuple[int, Strategy, Strategy]:
-    fixture = json.loads(case.input)
-    return fixture["seed"], SPACE.complete(bundle.strategy or {}), OPPONENTS[fixture["opponent"]]
+        output = f"{ending} against {fixture.opponent}"
+        return Outcome(POINTS[ending], output, feedback, dimensions, "\n".join(game.log))

@@ -1,13 +1,12 @@
 """How a strategy's numbers become moves. Both sides of a match play through this."""
 
 import random
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 
 from autoctx.core.hashing import seeded
 from autoctx.scenarios.grid_ctf.board import Board, side_of
 from autoctx.scenarios.grid_ctf.game import FULL_ENERGY, SPRINT_COST, TAG_COST, UNITS, Game, Unit
-
-Strategy = Mapping[str, float]
+from autoctx.scenarios.matches import Strategy
 
 
 class Team:

@@ -1,0 +1,1 @@
+"""Othello, by its full rules."""

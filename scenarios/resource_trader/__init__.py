@@ -1,0 +1,1 @@
+"""Two traders in one market, whose goods fall short and glut by turns."""
