@@ -74,7 +74,7 @@ def test_a_strategy_of_zeros_loses(game):
     chosen = game.cases(0)[:60]
     zeros = scores(game, playing(dict.fromkeys(game.space.defaults(), 0)), chosen)
     assert sum(score > 0.5 for score in zeros) < sum(score < 0.5 for score in zeros) / 2
-    assert fmean(zeros) < fmean(scores(game, game.baseline(), chosen))
+    assert fmean(zeros) < 0.4
 
 
 @pytest.mark.parametrize("name", ["othello", "resource_trader"])
@@ -83,12 +83,13 @@ def test_fifteen_generations_with_no_model_promote_and_the_next_run_meets_the_ch
     assert (result["promoted"], result["generations_executed"], result["spend"]["calls"]) == (True, 15, 0)
     game, champion = load_plugin(name), autoctx.load_context(name).bundle
     fresh = game.cases(99)[:300]
-    assert fmean(scores(game, champion, fresh)) > fmean(scores(game, game.baseline(), fresh)) + 0.03
+    assert fmean(scores(game, champion, fresh)) > fmean(scores(game, game.baseline(), fresh)) + 0.1
     assert len(cli.json("replay", "first")["frames"]) > 20
     assert champions_met(name) == []
 
     cli("run", name, "--gens", 1, "--max-rollouts", 60)
     assert champions_met(name) == [champion.strategy]
+    assert "all agree" in cli("verify").stdout
 
 
 def champions_met(name):

@@ -120,9 +120,17 @@ def test_the_score_is_the_share_of_the_discs_of_the_colour_played():
         assert f" {ours}:{theirs}." in outcome.feedback
 
 
-def test_the_default_strategy_beats_a_greedy_one():
-    cases = [case for case in GAME.cases(0)[:300] if GAME.fixture(case).opponent == "grabber"]
-    assert fmean(GAME.attempt(GAME.baseline(), case).score > 0.5 for case in cases) > 0.7
+def scores(strategy):
+    return [GAME.attempt(Bundle((strategy_component(strategy),)), case).score for case in GAME.cases(0)[:100]]
+
+
+def test_a_positional_strategy_wins_most_games_and_a_greedy_or_random_one_hardly_any():
+    positional = dict.fromkeys(NOTHING, 0.6) | {"disc_weight": 0.1}
+    good, greedy, aimless = (scores(s) for s in (positional, NOTHING | {"disc_weight": 1}, NOTHING))
+    assert sum(score > 0.5 for score in good) > 50
+    for bad in (greedy, aimless):
+        assert sum(score > 0.5 for score in bad) < 15
+        assert fmean(bad) < fmean(good) - 0.25
 
 
 def test_the_three_main_weights_make_a_whole_strategy():

@@ -97,8 +97,18 @@ def test_neither_seat_is_better():
     assert one == pytest.approx(other[::-1])
 
 
-def test_never_trading_loses():
+@pytest.mark.parametrize(
+    "strategy",
+    [
+        IDLE,
+        {"grain": 0, "cattle": 0, "ore": 1, "pace": 1},
+        dict.fromkeys([*RULES, "pace"], 1),
+        {"when_scarce": 0, "when_glut": 1},
+    ],
+    ids=["never trades", "all in ore", "buys on every sign", "reads supply backwards"],
+)
+def test_a_degenerate_strategy_loses(strategy):
     cases = GAME.cases(0)[:100]
-    idle = scores(IDLE, cases)
-    assert sum(score > 0.5 for score in idle) < 15
-    assert fmean(idle) < fmean(scores({}, cases))
+    earned = scores(strategy, cases)
+    assert sum(score > 0.5 for score in earned) < 15
+    assert fmean(earned) < fmean(scores({}, cases))

@@ -9,7 +9,7 @@ from autoctx.scenarios.othello import board
 from autoctx.scenarios.othello.game import Game
 
 OPENING_TURNS = 6
-CORNER_WORTH = 10
+CORNER_WORTH, STABLE_WORTH = 10, 3
 """In discs, moves and other such counts, which are all worth one."""
 LONGEST_ENDGAME = 30
 
@@ -31,7 +31,7 @@ def choose(game: Game, strategy: Strategy, rng: random.Random) -> int:
         return (
             strategy["corner_weight"] * CORNER_WORTH * (corners - bool(risky) / 2)
             - strategy["mobility_weight"] * replies.bit_count()
-            + strategy["stability_weight"] * board.stable(ours).bit_count()
+            + strategy["stability_weight"] * STABLE_WORTH * board.stable(ours).bit_count()
             - strategy["frontier_weight"] * (ours & board.around(empty)).bit_count()
             + strategy["edge_weight"] * (ours & board.EDGES).bit_count()
             + disc_weight * ours.bit_count()

@@ -12,22 +12,23 @@ from autoctx.scenarios.othello.player import LONGEST_ENDGAME, OPENING_TURNS, pla
 
 SPACE = StrategySpace(
     (
-        Parameter("mobility_weight", 0.5, "leaving the opponent few moves"),
-        Parameter("corner_weight", 0.5, "taking corners, offering none, and keeping away from empty ones"),
-        Parameter("stability_weight", 0.5, "holding discs that can never be flipped"),
-        Parameter("frontier_weight", 0.5, "holding few discs that touch an empty square"),
-        Parameter("edge_weight", 0.5, "holding discs on the edges"),
-        Parameter("disc_weight", 0.5, "holding many discs, before the endgame"),
-        Parameter("endgame", 0.5, f"the share of the last {LONGEST_ENDGAME} moves in which discs weigh 1"),
+        Parameter("mobility_weight", 0.0, "leaving the opponent few moves"),
+        Parameter("corner_weight", 0.0, "taking corners, offering none, and keeping away from empty ones"),
+        Parameter("stability_weight", 0.0, "holding discs that can never be flipped"),
+        Parameter("frontier_weight", 0.0, "holding few discs that touch an empty square"),
+        Parameter("edge_weight", 0.0, "holding discs on the edges"),
+        Parameter("disc_weight", 0.25, "holding many discs, before the endgame"),
+        Parameter("endgame", 0.0, f"the share of the last {LONGEST_ENDGAME} moves in which discs weigh 1"),
     )
 )
+"""The defaults are a beginner, who flips all that it can. Even weights would leave too little to learn."""
 NOTHING = dict.fromkeys(SPACE.defaults(), 0.0)
 OPPONENTS = {
     "grabber": NOTHING | {"disc_weight": 1.0, "corner_weight": 0.5},
     "cornerer": NOTHING | {"corner_weight": 1.0, "stability_weight": 1.0, "edge_weight": 0.5},
     "squeezer": NOTHING | {"mobility_weight": 1.0, "corner_weight": 0.5, "endgame": 0.2},
     "burrower": NOTHING | {"frontier_weight": 1.0, "corner_weight": 0.7, "stability_weight": 0.5},
-    "all-rounder": SPACE.defaults(),
+    "all-rounder": dict.fromkeys(NOTHING, 0.5),
 }
 
 
