@@ -5,11 +5,15 @@ python benchmarks/games.py GAME [SEEDS]
 
 import argparse
 import tempfile
+from itertools import product
 from statistics import fmean, stdev
 
 import autoctx
-from autoctx.scenarios.registry import load_plugin, plugin_names
+from autoctx.core.bundle import Bundle, strategy_component
+from autoctx.scenarios.registry import load_plugin
+from autoctx.scenarios.resource_trader.market import GOODS
 
+GAMES = ("grid_ctf", "othello", "resource_trader")
 FRESH_DRAW, FRESH_CASES = 1000, 500
 
 
@@ -21,9 +25,26 @@ def results(game, bundle):
     )
 
 
+def playing(strategy):
+    return Bundle((strategy_component(strategy),))
+
+
+def best_fixed_allocation(game):
+    """Of a grid, chosen on the first of the very cases that it is then scored on, which favours it."""
+    cases, names = game.cases(FRESH_DRAW)[:100], [good.name for good in GOODS]
+    shares = [[n / 5 for n in fifths] for fifths in product(range(6), repeat=len(names)) if sum(fifths) <= 5]
+    grid = [playing(dict(zip(names, s, strict=True), pace=pace)) for s in shares for pace in (0.2, 0.5, 1)]
+    return max(grid, key=lambda bundle: fmean(game.attempt(bundle, case).score for case in cases))
+
+
 def main(name, seeds):
     game = load_plugin(name)
     print(f"baseline: {results(game, game.baseline())}", flush=True)
+    for opponent, strategy in game.opponents.items():
+        print(f"{opponent}: {results(game, playing(strategy))}", flush=True)
+    if name == "resource_trader":
+        fixed = best_fixed_allocation(game)
+        print(f"best fixed allocation, {fixed.strategy}: {results(game, fixed)}", flush=True)
     for seed in range(seeds):
         with tempfile.TemporaryDirectory() as folder:
             run = autoctx.improve(name, gens=15, seed=seed, workspace=folder)
@@ -34,6 +55,6 @@ def main(name, seeds):
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("name", choices=plugin_names())
+    parser.add_argument("name", choices=GAMES)
     parser.add_argument("seeds", type=int, nargs="?", default=10)
     main(**vars(parser.parse_args()))
