@@ -1,6 +1,7 @@
 """What all spec files share, and reading one. Each refusal names the line, the field and the cause."""
 
-from collections.abc import Callable, Mapping
+import re
+from collections.abc import Callable, Iterable, Mapping
 from difflib import get_close_matches
 from typing import Annotated, Any, TypeVar
 
@@ -19,7 +20,7 @@ Place = tuple[str | int, ...]
 
 
 class Part(BaseModel):
-    """A validator raises ValueError with the cause, and names the field if it looks at several."""
+    """A validator raises ValueError with the cause, led by the field if it looks at several: `a[2].b: why`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
 
@@ -38,6 +39,15 @@ class _Unknown(ValueError):
     def __init__(self, name: str, cause: str) -> None:
         super().__init__(cause)
         self.name = name
+
+
+def each_once(field: str, values: Iterable[str]) -> None:
+    """`field` has [] where the number of the item goes."""
+    seen: set[str] = set()
+    for number, value in enumerate(values, 1):
+        if value in seen:
+            raise ValueError(f"{field.replace('[]', f'[{number}]')}: {brief(value, 60)} is given twice")
+        seen.add(value)
 
 
 class Spec(Part):
@@ -74,8 +84,12 @@ def parse(text: str, name: str, kind_of: Callable[[Mapping[str, Any]], type[Kind
 def _cause(error: ValidationError) -> tuple[Place, str]:
     first = error.errors()[0]
     place, raised = first["loc"], first.get("ctx", {}).get("error")
+    if isinstance(raised, _Unknown):
+        return (*place, raised.name), str(raised)
     if isinstance(raised, ValueError):
-        return (*place, raised.name) if isinstance(raised, _Unknown) else place, str(raised)
+        led = re.fullmatch(r"([\w.\[\]]+): (.*)", str(raised), re.DOTALL)
+        inner = re.findall(r"\[(\d+)\]|(\w+)", led[1] if led else "")
+        return (*place, *(name or int(n) - 1 for n, name in inner)), led[2] if led else str(raised)
     if first["type"] == "missing":
         return place, "it is missing or empty"
     shown = f", not {brief(first['input'], 40)!r}" if isinstance(first["input"], str) else ""

@@ -6,8 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from autoctx.core.case import Case
 from autoctx.core.rubric import Dimension, Rubric
-from autoctx.core.text import brief
-from autoctx.scenarios.spec import Part, Share, Spec, Text
+from autoctx.scenarios.spec import Part, Share, Spec, Text, each_once
 
 FAMILY = "agent_task"
 THRESHOLD = 0.9
@@ -46,16 +45,9 @@ class TaskSpec(Spec):
 
     @model_validator(mode="after")
     def _no_repeats(self) -> Self:
-        listed = {
-            "rubric_dimensions": [d.name.casefold().replace("_", " ") for d in self.rubric_dimensions],
-            "cases": [row.input for row in self.cases],
-        }
-        for name, values in listed.items():
-            seen: set[str] = set()
-            for value in values:
-                if value in seen:
-                    raise ValueError(f"{name}: {brief(value, 60)!r} is given twice")
-                seen.add(value)
+        names = (dimension.name.casefold().replace("_", " ") for dimension in self.rubric_dimensions)
+        each_once("rubric_dimensions[].name", names)
+        each_once("cases[]", (row.input for row in self.cases))
         return self
 
     @property

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from autoctx.core.text import brief, count
 from autoctx.scenarios.episodes.world import EpisodeSpec, Facts, Move, Score, Word, World
-from autoctx.scenarios.spec import Part, Share, Text
+from autoctx.scenarios.spec import Part, Share, Text, each_once
 
 TYPES: dict[type, str] = {str: "text", int: "number", float: "number", bool: "boolean"}
 FORMS = {"text": r"(?s).*", "number": r"-?(0|[1-9][0-9]{0,14})(\.[0-9]{1,15})?", "boolean": "true|false"}
@@ -65,10 +65,8 @@ class Spec(EpisodeSpec):
     @model_validator(mode="after")
     def _playable(self) -> Self:
         schema, notices = {column.name: column for column in self.columns}, [n.name for n in self.notices]
-        for field, names in ("columns", [column.name for column in self.columns]), ("notices", notices):
-            for number, name in enumerate(names, 1):
-                if name in names[: number - 1]:
-                    raise ValueError(f"{field}[{number}].name: {name} is given twice")
+        each_once("columns[].name", (column.name for column in self.columns))
+        each_once("notices[].name", notices)
         if "none" in notices:
             raise ValueError(f"notices[{notices.index('none') + 1}].name: none stands for no notice")
         if sum(notice.false_alarm for notice in self.notices) > 1 + 1e-9:

@@ -11,7 +11,7 @@ from pydantic import Field, model_validator
 
 from autoctx.core.text import count
 from autoctx.scenarios.episodes.world import EpisodeSpec, Facts, Move, Score, Word, World
-from autoctx.scenarios.spec import Part, Share, Text
+from autoctx.scenarios.spec import Part, Share, Text, each_once
 
 Values = Annotated[dict[Word, Word], Field(min_length=1, max_length=20)]
 MOST_POSITIONS = 20_000
@@ -61,10 +61,7 @@ class Spec(EpisodeSpec):
 
     @model_validator(mode="after")
     def _playable(self) -> Self:
-        names = [action.name for action in self.actions]
-        for number, name in enumerate(names, 1):
-            if name in names[: number - 1]:
-                raise ValueError(f"actions[{number}].name: {name} is given twice")
+        each_once("actions[].name", (action.name for action in self.actions))
         effects = [self.start, *(a.sets for a in self.actions), *(f.sets for f in self.faults)]
         for field, values in self._mentions():
             for name, value in values.items():

@@ -8,7 +8,7 @@ from pydantic import Field, model_validator
 
 from autoctx.core.text import count
 from autoctx.scenarios.episodes.world import EpisodeSpec, Facts, Move, Score, Word, World
-from autoctx.scenarios.spec import Part, Share, Text
+from autoctx.scenarios.spec import Part, Share, Text, each_once
 
 CAUSES = {
     "passing": ("retry", "it was a passing fault"),
@@ -64,10 +64,8 @@ class Spec(EpisodeSpec):
     def _playable(self) -> Self:
         symptoms = [symptom.name for symptom in self.symptoms]
         tools = [tool for task in self.tasks for tool in task.tools]
-        for field, names in ("tasks", [task.name for task in self.tasks]), ("symptoms", symptoms):
-            for number, name in enumerate(names, 1):
-                if name in names[: number - 1]:
-                    raise ValueError(f"{field}[{number}].name: {name} is given twice")
+        each_once("tasks[].name", (task.name for task in self.tasks))
+        each_once("symptoms[].name", symptoms)
         for number, task in enumerate(self.tasks, 1):
             if twice := [tool for tool in task.tools if tools.count(tool) > 1]:
                 raise ValueError(f"tasks[{number}].tools: {twice[0]} is given twice; a tool serves one task")

@@ -10,7 +10,7 @@ from typing import Annotated, Literal, Self
 from pydantic import Field, model_validator
 
 from autoctx.scenarios.episodes.world import EpisodeSpec, Facts, Move, Score, Word, World, yes
-from autoctx.scenarios.spec import Part, Share, Text
+from autoctx.scenarios.spec import Part, Share, Text, each_once
 
 LONGEST_TRANSIENT = 2
 """Failures in a row."""
@@ -44,10 +44,8 @@ class Spec(EpisodeSpec):
     @model_validator(mode="after")
     def _playable(self) -> Self:
         steps, errors = [step.name for step in self.steps], [error.name for error in self.errors]
-        for field, names in ("steps", steps), ("errors", errors):
-            for number, name in enumerate(names, 1):
-                if name in names[: number - 1]:
-                    raise ValueError(f"{field}[{number}].name: {name} is given twice")
+        each_once("steps[].name", steps)
+        each_once("errors[].name", errors)
         if "none" in errors:
             raise ValueError(f"errors[{errors.index('none') + 1}].name: none stands for no error")
         for number, step in enumerate(self.steps, 1):
