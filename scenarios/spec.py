@@ -20,7 +20,7 @@ Place = tuple[str | int, ...]
 
 
 class Part(BaseModel):
-    """A validator raises ValueError with the cause, led by the field if it looks at several: `a[2].b: why`."""
+    """A validator raises ValueError with the cause. If it looks at several fields: `a[2].b: cause`."""
 
     model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
 
