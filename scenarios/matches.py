@@ -50,7 +50,7 @@ class MatchGame(Environment, Generic[State]):
         """Plays to the end, and shows `watch` the start and each step."""
 
     @abstractmethod
-    def judge(self, game: State, fixture: Fixture) -> Outcome: ...
+    def result(self, game: State, fixture: Fixture) -> Outcome: ...
 
     def cases(self, draw: int) -> list[Case]:
         return self.cases_against(draw, ())
@@ -74,7 +74,7 @@ class MatchGame(Environment, Generic[State]):
 
     def attempt(self, bundle: Bundle, case: Case) -> Outcome:
         fixture = self.fixture(case)
-        return self.judge(self.play(self._strategy(bundle), fixture, lambda state: None), fixture)
+        return self.result(self.play(self._strategy(bundle), fixture, lambda state: None), fixture)
 
     def replay(self, bundle: Bundle, case: Case) -> list[str]:
         frames: list[str] = []

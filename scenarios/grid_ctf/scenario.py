@@ -46,7 +46,7 @@ class GridCtf(MatchGame[rules.Game]):
     def play(self, ours: Strategy, fixture: Fixture, watch: Callable[[rules.Game], None]) -> rules.Game:
         return play(fixture.seed, ours, fixture.theirs, watch)
 
-    def judge(self, game: rules.Game, fixture: Fixture) -> Outcome:
+    def result(self, game: rules.Game, fixture: Fixture) -> Outcome:
         ours, theirs = game.captures
         ending = result(ours, theirs)
         feedback = (

@@ -49,7 +49,7 @@ class Othello(MatchGame[Game]):
     def play(self, ours: Strategy, fixture: Fixture, watch: Callable[[Game], None]) -> Game:
         return play(fixture.seed, (fixture.theirs, ours) if fixture.side else (ours, fixture.theirs), watch)
 
-    def judge(self, game: Game, fixture: Fixture) -> Outcome:
+    def result(self, game: Game, fixture: Fixture) -> Outcome:
         sides = fixture.side, 1 - fixture.side
         discs = [game.counts[side] for side in sides]
         corners = [(game.discs[side] & board.CORNERS).bit_count() for side in sides]

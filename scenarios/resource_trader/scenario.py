@@ -63,7 +63,7 @@ class ResourceTrader(MatchGame[Market]):
     def play(self, ours: Strategy, fixture: Fixture, watch: Callable[[Market], None]) -> Market:
         return play(fixture.seed, ours, fixture.theirs, watch)
 
-    def judge(self, game: Market, fixture: Fixture) -> Outcome:
+    def result(self, game: Market, fixture: Fixture) -> Outcome:
         ours, theirs = game.accounts
         ending, costs = result(ours.cash, theirs.cash), [a.fees + a.slippage for a in game.accounts]
         held = ", ".join(
