@@ -9,7 +9,7 @@ from autoctx.scenarios.episodes.world import play
 
 SPEC = built_in("artifact_editing")
 NAIVE = table("reset when flagged=yes", "submit when checks=passing")
-GOOD = table("edit when flagged=yes and tried=no", "submit when checks=passing")
+GOOD = table("edit when flagged=yes and tried=no", "revert when helped=no", "submit when checks=passing")
 ONE_FAULT = """
 family: artifact_editing
 faults: 1

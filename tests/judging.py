@@ -1,0 +1,39 @@
+"""Stand-ins for a judge. The task they know is to name three fruits."""
+
+import json
+import re
+
+from loopback import Say
+
+FRUITS = ("apple", "banana", "cherry")
+TASK, RUBRIC = "Name three fruits.", "Each of the three stocked fruits is named."
+
+
+def judged(seen):
+    return re.search(r"<(output-\w+)>\n(.*)\n</\1>", seen.text, re.DOTALL)[2]
+
+
+def fruit_share(text):
+    return sum(fruit in text for fruit in FRUITS) / len(FRUITS)
+
+
+def judge_by(rule):
+    """Answers in the form that it is asked for."""
+
+    def reply(seen):
+        score = rule(judged(seen))
+        named = re.findall(r'"([^"]+)": <0 to 1>', seen.text.rpartition("</output-")[2])
+        grade = {"score": score} if "score" in named else {"dimensions": dict.fromkeys(named, score)}
+        missing = [fruit for fruit in FRUITS if fruit not in judged(seen)]
+        return Say(json.dumps({"reasoning": f"It lacks {missing[0]}." if missing else "Whole."} | grade))
+
+    return reply
+
+
+fair = judge_by(fruit_share)
+
+
+def reviser(seen):
+    """Adds the fruit that the feedback asks for."""
+    output = re.search(r"## Output\n(.*?)\n\n", seen.text, re.DOTALL)[1]
+    return Say(f"{output} {re.search(r'It lacks ([a-z]+)', seen.text)[1]}")
