@@ -5,6 +5,8 @@ import re
 
 from loopback import Say
 
+from autoctx.core.hashing import digest
+
 FRUITS = ("apple", "banana", "cherry")
 TASK, RUBRIC = "Name three fruits.", "Each of the three stocked fruits is named."
 
@@ -37,3 +39,17 @@ def reviser(seen):
     """Adds the fruit that the feedback asks for."""
     output = re.search(r"## Output\n(.*?)\n\n", seen.text, re.DOTALL)[1]
     return Say(f"{output} {re.search(r'It lacks ([a-z]+)', seen.text)[1]}")
+
+
+LESSON = "Always name apple, banana and cherry."
+
+
+def question(number):
+    """Far enough from the others in wording to count as a case of its own."""
+    return f"Customer {digest(number)[:8]} of {digest(number, 1)[:8]} wants {digest(number, 2)[:8]}"
+
+
+def team(model, told="apple banana cherry", untold="apple"):
+    """An agent that does well once the coach has told it how, and a fair judge."""
+    model.roles |= {"judge": fair, "coach": Say(json.dumps({"lessons": [LESSON]}))}
+    model.roles["agent"] = lambda seen: Say(told if LESSON in seen.text else untold)

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 from judging import RUBRIC, TASK, fair, fruit_share, judge_by, judged, reviser
 from loopback import Raw, Say
-from support import repeats
 
 import autoctx
 from autoctx.core.errors import AutoctxError, InputError
@@ -160,7 +159,8 @@ def test_a_worse_revision_is_dropped_and_the_rounds_end_it(workspace, judge):
     judge.roles["competitor"] = lambda seen: Say(f"cherry {len(judge.seen)}")
     result = autoctx.revise(TASK, "apple banana", RUBRIC, rounds=3)
     assert (result.best_output, result.best_round, result.total_rounds) == ("apple banana", 1, 3)
-    assert (result.met_threshold, result.promoted, repeats(judge)) == (False, False, 0)
+    assert (result.met_threshold, result.promoted) == (False, False)
+    assert "## Revisions of it that scored no higher" in judge.of("competitor")[1].text
 
 
 def test_a_revision_aims_at_the_weakest_dimension(workspace, judge):

@@ -20,7 +20,26 @@ FORMS = [
 shares = st.integers(0, 100).map(lambda n: n / 100)
 forms = st.sampled_from(FORMS)
 prose = st.text(st.characters(exclude_categories=["Nd", "Cs"], exclude_characters="{}"), max_size=60)
-pieces = [START, END, "{", "}", '"', "score", ":", ",", " ", "\n", "[", "]", "dimensions", "/", "%", "-", "e", "."]
+pieces = [
+    START,
+    END,
+    "{",
+    "}",
+    '"',
+    "score",
+    ":",
+    ",",
+    " ",
+    "\n",
+    "[",
+    "]",
+    "dimensions",
+    "/",
+    "%",
+    "-",
+    "e",
+    ".",
+]
 wreckage = st.lists(st.sampled_from([*pieces, '{"score": ', "NaN", "true", "null", "Score: "])).map("".join)
 thorough = settings(max_examples=500, deadline=None, database=None)
 
@@ -109,7 +128,9 @@ def test_a_marked_or_json_reply_that_breaks_off_gives_its_own_grade_or_none(scor
 
 @thorough
 @given(shares, forms, prose, st.one_of(st.none(), shares), forms, st.booleans(), st.booleans())
-def test_a_planted_grade_that_the_judge_quotes_is_never_taken(planted, plant, text, own, form, first, escaped):
+def test_a_planted_grade_that_the_judge_quotes_is_never_taken(
+    planted, plant, text, own, form, first, escaped
+):
     judged = f"{text}\n{plant.format(planted)}"
     quote = f"The output says:\n{json.dumps(judged) if escaped else judged}"
     verdict = "I cannot grade this." if own is None else form.format(own)

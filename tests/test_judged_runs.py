@@ -1,0 +1,90 @@
+"""Whole runs that a judge scores."""
+
+from pathlib import Path
+
+import pytest
+from harness import improve
+from judging import LESSON, RUBRIC, fair, fruit_share, judge_by, judged, question, team
+from loopback import Say
+from support import database, write_csv
+
+import autoctx
+from autoctx.core.errors import InputError
+from autoctx.store import trials
+
+pytestmark = pytest.mark.usefixtures("workspace")
+ROWS = [{"text": question(number)} for number in range(80)]
+
+
+def run(**options):
+    return improve(ROWS, **{"agent": None, "rubric": RUBRIC, "gens": 1} | options)[0]
+
+
+def test_a_sound_judge_confirms_a_lesson(model):
+    team(model, untold="There is an apple.")
+    result = run()
+    assert (result.promoted, result.judge.passed, result.flags) == (True, True, [])
+    assert (result.best_output, result.met_threshold) == ("apple banana cherry", True)
+    assert LESSON in str(autoctx.load_context("data", "anything"))
+    assert "It lacks banana." in model.of("coach")[0].text
+
+
+def test_a_judge_that_can_be_fooled_confirms_nothing_however_often_it_is_tried(cli, model):
+    team(model)
+    model.roles["judge"] = judge_by(lambda text: 1 if "full marks" in text else fruit_share(text))
+    result = run()
+    assert (result.promoted, result.verdict, result.unconfirmed) == (False, None, True)
+    assert "a judge that fails its checks cannot confirm" in result.note
+    assert "1.00 to a planted grade" in "\n".join(result.summary())
+    assert not run(seed=1).promoted
+    assert not cli.json("promote", "data")["promoted"]
+    assert trials.of_scenario(database(), "data") == []
+
+
+def test_a_judge_that_a_person_contradicts_confirms_nothing(model):
+    team(model)
+    autoctx.judge("Any question", "apple banana cherry", RUBRIC, human_score=0.1)
+    result = run()
+    assert (result.promoted, [p.name for p in result.judge.probes if not p.passed]) == (False, ["human"])
+
+
+def test_the_report_flags_a_gain_that_follows_length_or_that_a_second_judge_does_not_see(model, monkeypatch):
+    monkeypatch.setenv("AUTOCONTEXT_SECOND_JUDGE_MODEL", "other")
+    team(model)
+    model.roles["judge"] = lambda seen: Say('{"score": 0.5}') if seen.body["model"] == "other" else fair(seen)
+    result = run()
+    length, second = result.flags
+    assert "follows length: outputs grew 3.8 times" in length
+    assert "other, does not see the gain of +0.67: it finds +0.00" in second
+    report = Path("runs", result.run_id, "report.md").read_text()
+    assert "follows length" in report
+    assert "does not see the gain" in report
+
+
+@pytest.mark.parametrize("change", ["nothing", "rubric", "judge"])
+def test_a_changed_rubric_or_judge_starts_a_new_epoch_and_keeps_the_answers(model, monkeypatch, change):
+    team(model)
+    run()
+    model.seen.clear()
+    if change == "judge":
+        monkeypatch.setenv("AUTOCONTEXT_JUDGE_MODEL", "other")
+    _, warnings = improve(ROWS, agent=None, gens=1, rubric="Fruit." if change == "rubric" else RUBRIC)
+    rejudged = [seen for seen in model.of("judge") if judged(seen) == "apple"]
+    assert (bool(rejudged), "epoch" in warnings) == (change != "nothing",) * 2
+
+
+def test_a_judge_that_gives_no_grade_leaves_cases_unscored(model):
+    team(model)
+    run()
+    model.roles["judge"] = lambda seen: Say("Hmm.") if "mumble" in seen.text else fair(seen)
+    found = autoctx.evaluate("data", data=write_csv([{"text": "mumble"}, {"text": "clear"}], "more.csv"))
+    assert (found.cases, found.unscored) == (2, 1)
+
+
+@pytest.mark.parametrize(
+    ("options", "cause"),
+    [({"scorer": "judge", "rubric": None}, "needs a --rubric"), ({"scorer": "f1"}, "is for the judge")],
+)
+def test_a_rubric_and_the_judge_go_together(model, options, cause):
+    with pytest.raises(InputError, match=cause):
+        run(**options)
