@@ -105,6 +105,8 @@ def verdict(pairs: Sequence[Pair], planned: int, level: float, clip: float, marg
         )
     elif decision == "refused":
         reason += ", which proves no gain" if len(pairs) >= planned else ", with a win out of reach"
+    if any(abs(pair.difference) > clip + 1e-9 for pair in pairs):
+        reason += f"; no pair counts for more than {clip:g}"
     low, high = min(low, effect), max(high, effect)
     return Verdict(decision, effect * clip, low * clip, high * clip, len(pairs), level, reason)
 

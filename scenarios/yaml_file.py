@@ -11,7 +11,8 @@ LARGEST = 500_000
 
 
 def refusal(path: str | Path, line: int, cause: str) -> InputError:
-    return InputError(f"Line {line} of {Path(path).name}: {cause.rstrip('.')}.")
+    sentence = cause if cause.endswith("?") else f"{cause.rstrip('.')}."
+    return InputError(f"Line {line} of {Path(path).name}: {sentence}")
 
 
 def read_nodes(path: Path) -> yaml.Node | None:

@@ -89,11 +89,12 @@ def _offered(session: Session, turn: Turn, row: Generation) -> dict[str, str]:
 
 def _announce(session: Session, row: Generation) -> None:
     spend, share = Spend.of(session.books.total), share_done(session)
-    left = session.books.seconds * max(0, 1 - share) / share if share and not session.config.night else None
+    open_ended = session.config.night or session.config.single
+    left = session.books.seconds * max(0, 1 - share) / share if share and not open_ended else None
     time_left = "until a plateau" if left is None else f"about {_duration(left)} left"
     session.emit(
         "generation_completed",
-        " | ".join([row.headline, spend.describe(), *([] if session.config.night else [time_left])]),
+        " | ".join([row.headline, spend.describe(), *([] if open_ended else [time_left])]),
         generation_index=row.generation_index,
         mean_score=row.mean_score,
         best_score=row.best_score,

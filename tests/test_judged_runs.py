@@ -25,6 +25,10 @@ def test_a_sound_judge_confirms_a_lesson(model):
     result = run()
     assert (result.promoted, result.judge.passed, result.flags) == (True, True, [])
     assert (result.best_output, result.met_threshold) == ("apple banana cherry", True)
+    assert (result.verdict.effect, "no pair counts for more than 0.25" in result.verdict.reason) == (
+        0.25,
+        True,
+    )
     assert LESSON in str(autoctx.load_context("data", "anything"))
     assert "It lacks banana." in model.of("coach")[0].text
 
@@ -62,7 +66,7 @@ def test_the_report_flags_a_gain_that_follows_length_or_that_a_second_judge_does
 
 
 @pytest.mark.parametrize("change", ["nothing", "rubric", "judge"])
-def test_a_changed_rubric_or_judge_starts_a_new_epoch_and_keeps_the_answers(model, monkeypatch, change):
+def test_a_changed_rubric_or_judge_starts_a_new_epoch(model, monkeypatch, change):
     team(model)
     run()
     model.seen.clear()

@@ -148,7 +148,7 @@ def test_each_template_can_be_made_without_a_model_and_then_run(workspace, model
 
 def test_the_list_shows_eleven_families(cli):
     cli("new-scenario", "--family", "workflow", "--name", "mine")
-    families = {row["name"]: row["family"] for row in cli.json("scenario", "list")["scenarios"]}
+    families = {row["name"]: row["family"] for row in cli.json("scenario", "list")}
     assert (len(set(families.values())), families["mine"], families["othello"]) == (11, "workflow", "game")
 
 
@@ -157,16 +157,19 @@ def test_the_list_shows_eleven_families(cli):
     [
         (
             "task_prompt: a\njudge_rubrik: b",
-            "line 2: judge_rubrik: there is no such field. Did you mean judge_rubric?",
+            "Line 2 of task.yaml: judge_rubrik: there is no such field. Did you mean judge_rubric?",
         ),
         ("task_prompt: a", "judge_rubric: it is missing or empty"),
         (
             "task_prompt: a\njudge_rubric: b\nquality_threshold: 90",
-            "line 3: quality_threshold: it must be less",
+            "Line 3 of task.yaml: quality_threshold: it must be less",
         ),
-        ("task_prompt: a\njudge_rubric: b\ncases:\n- x\n- x", "line 5: cases[2]: x is given twice"),
-        ("task_prompt: a\ntask_prompt: b", "line 2: task_prompt is given twice"),
-        ("family: chess", "line 1: family: it must be one of agent_task, simulation"),
+        (
+            "task_prompt: a\njudge_rubric: b\ncases:\n- x\n- x",
+            "Line 5 of task.yaml: cases[2]: x is given twice",
+        ),
+        ("task_prompt: a\ntask_prompt: b", "Line 2 of task.yaml: task_prompt is given twice"),
+        ("family: chess", "Line 1 of task.yaml: family: it must be one of agent_task, simulation"),
         ("- a", "must be lines of `field: value`"),
     ],
 )

@@ -64,7 +64,7 @@ def test_the_sandbox_holds_its_limits_and_goes_on_working(sandbox, tmp_path, bod
 
 def test_a_tool_sees_no_environment(monkeypatch):
     monkeypatch.setenv("TEST_SETTING", "private")
-    code = "import os\ndef f():\n    try:\n        return os.getenv('TEST_SETTING')\n    except Exception:\n        pass"
+    code = "import os\ndef f():\n try:\n  return os.getenv('TEST_SETTING')\n except Exception:\n  pass"
     with closing(Sandbox()) as fresh:
         assert fresh.call(code, "f") is None
 

@@ -36,4 +36,7 @@ def replay(db: Database, run_id: str, number: int | None, case: int) -> Replay:
         frames = registry.load_plugin(plugin).replay(
             bundles.load(db, row.child or row.parent), attempts[case - 1].case
         )
+    elif attempts and plugin == registry.EPISODES:
+        outcome = attempts[case - 1].outcome
+        frames = [f"{outcome.trace}\n{outcome.feedback}"]
     return Replay(run_id, row, attempts, case, frames)

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from autoctx.core.text import count
+
 
 @dataclass(frozen=True)
 class Charge:
@@ -52,7 +54,7 @@ class Spend:
         return Spend(**sums, usd=usd)
 
     def describe(self) -> str:
-        parts = [f"{self.rollouts:,} rollouts", f"{self.calls:,} calls"]
+        parts = [count(self.rollouts, "rollout"), count(self.calls, "call")]
         if self.input_tokens or self.output_tokens:
             parts.append(f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out")
         if self.usd is None:

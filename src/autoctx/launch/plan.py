@@ -17,6 +17,7 @@ from autoctx.launch.preparation import Prepared
 from autoctx.providers import prices
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Scenario
+from autoctx.store import runs
 from autoctx.store.database import Database
 from autoctx.tasks.allowance import reserve
 from autoctx.tasks.trial_design import next_trial
@@ -90,6 +91,11 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
         gain = round(gain * prepared.scenario.clip, 4)
 
     warnings = [*prepared.notes, *_dollar_warnings(config, each)]
+    if runs.latest_epoch(db, config.definition.name) not in (None, prepared.scenario.epoch):
+        warnings.append(
+            "The agent, or how it is scored, is not that of the last run. So this starts a new epoch: "
+            "the best draft goes on, and no earlier score is compared with a new one."
+        )
     full_round = 2 * min(prepared.scenario.round_size, len(prepared.learn))
     if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round and not config.single:
         warnings.append(

@@ -88,9 +88,10 @@ def every(db: Database) -> list[Run]:
     return _select(db, "true")
 
 
-def latest_epoch(db: Database, scenario: str) -> str:
+def latest_epoch(db: Database, scenario: str) -> str | None:
     sql = "SELECT arg_max(epoch, created_at) FROM runs WHERE scenario = ? AND kind = 'improve'"
-    return str(db.value(sql, scenario))
+    epoch: str | None = db.value(sql, scenario)
+    return epoch
 
 
 def state(db: Database, run_id: str) -> State:
