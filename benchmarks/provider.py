@@ -5,6 +5,7 @@ import json
 import re
 import socket
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import pairwise
@@ -19,9 +20,21 @@ def rows(count, start=0, topics=40):
     )
 
 
+def copier(request, serial):
+    *earlier, asked = (turn["content"] for turn in request["messages"])
+    topic = re.fullmatch(r"note \d+ is about (topic\d+x)", asked)
+    if topic:
+        shown = (answer for text, answer in pairwise(earlier) if topic[1] in text)
+        content = json.loads(next(shown, '{"answer": "team0"}'))
+    else:
+        content = {"findings": [], "lessons": [], "conflicts": [], "bench": []}
+    return content | {"serial": serial}
+
+
 @dataclass
 class Provider:
     latency: float
+    reply: Callable[[dict, int], dict] = copier
     requests: list[bytes] = field(default_factory=list)
     """A reply's `serial` is the place of its request here."""
     listener: socket.socket = field(default_factory=lambda: socket.create_server(("127.0.0.1", 0)))
@@ -43,7 +56,7 @@ class Provider:
         with suppress(asyncio.IncompleteReadError, ConnectionError):
             while head := await reader.readuntil(b"\r\n\r\n"):
                 body = await reader.readexactly(int(re.search(rb"(?i)content-length: (\d+)", head)[1]))
-                reply = _completion(json.loads(body)["messages"], len(self.requests))
+                reply = _completion(self.reply(json.loads(body), len(self.requests)))
                 self.requests.append(body)
                 await asyncio.sleep(self.latency)
                 head = b"HTTP/1.1 200 OK\r\ncontent-type: application/json\r\ncontent-length: %d\r\n\r\n"
@@ -51,14 +64,7 @@ class Provider:
         writer.close()
 
 
-def _completion(messages, serial):
-    *earlier, asked = (turn["content"] for turn in messages)
-    topic = re.fullmatch(r"note \d+ is about (topic\d+x)", asked)
-    if topic:
-        shown = (answer for text, answer in pairwise(earlier) if topic[1] in text)
-        content = json.loads(next(shown, '{"answer": "team0"}'))
-    else:
-        content = {"findings": [], "lessons": [], "conflicts": [], "bench": []}
-    message = {"role": "assistant", "content": json.dumps(content | {"serial": serial})}
+def _completion(content):
+    message = {"role": "assistant", "content": json.dumps(content)}
     usage = {"prompt_tokens": TOKENS_IN, "completion_tokens": TOKENS_OUT}
     return json.dumps({"choices": [{"message": message, "finish_reason": "stop"}], "usage": usage}).encode()

@@ -19,6 +19,7 @@ MOST_TOKENS = 600
 class Reply:
     text: str
     prompt_tokens: int
+    output_tokens: int
 
 
 class Chat:
@@ -35,9 +36,8 @@ class Chat:
         kept = self.folder / hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()
         if not kept.exists():
             done = self.client.chat.completions.create(**body)
-            files.write_json(
-                kept, [(done.choices[0].message.content or "").strip(), done.usage.prompt_tokens]
-            )
+            text = (done.choices[0].message.content or "").strip()
+            files.write_json(kept, [text, done.usage.prompt_tokens, done.usage.completion_tokens])
         return Reply(*json.loads(kept.read_bytes()))
 
     def answer_all(self, asked: Sequence[tuple[Messages, str]], schema: dict | None) -> list[Reply]:
