@@ -1,10 +1,10 @@
 """The study's plumbing, on its fixtures."""
 
 from click.testing import CliRunner
-from migration.__main__ import PLUMBING, main
-from migration.records import frozen
 
 from autoctx.core.hashing import digest
+from migration.__main__ import PLUMBING, main
+from migration.records import frozen
 
 
 def test_a_fixture_run_is_labelled_and_each_arm_is_scored_and_costed(workspace):

@@ -1,4 +1,4 @@
-"""A scripted stand-in for both models. It is told the answers, so it shows only that the study's parts connect."""
+"""A scripted stand-in for both models. It knows the answers, so it tests only the plumbing."""
 
 import json
 
