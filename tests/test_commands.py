@@ -15,6 +15,7 @@ import autoctx
 from autoctx.api import integrity
 from autoctx.core.workspace import Workspace
 from autoctx.scenarios.registry import plugin_names
+from autoctx.scenarios.spec_files import BUILT_IN
 
 FILES = [
     "runs/events.ndjson",
@@ -94,7 +95,9 @@ def test_json_has_the_promised_keys(cli, finished):
     assert {"score", "low", "high", "cases", "unscored"} < set(cli.json("evaluate", "data"))
     assert cli.json("report", "r")["report"] == Path("runs/r/report.md").read_text()
     assert len(cli.json("replay", "r")["attempts"]) == state["generation"]["cases"] >= 20
-    assert [entry["name"] for entry in cli.json("scenario", "list")] == sorted(["data", *plugin_names()])
+    assert [entry["name"] for entry in cli.json("scenario", "list")] == sorted(
+        ["data", *plugin_names(), *BUILT_IN]
+    )
     assert cli.json("scenario", "show", "data")["details"]["expected"] == "label"
 
 
