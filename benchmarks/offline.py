@@ -55,7 +55,7 @@ def session_for(agent: Agent, rows: list[Case], **options: object) -> Iterator[S
         db.locks.mkdir(parents=True)
         definition = Definition("task", "stand-in", "{}", cases.digest_of(learn), cases.digest_of(sealed))
         prepared = Prepared(definition, StandIn(agent), learn, sealed, {}, [])
-        config = configure(place.settings, prepared, Options(**options))
+        config = configure(place, prepared, Options(**options))
         opening.register(place, db, "run", config, prepared)
         models = Models(Ledger(Books(db, "run", config.caps, time.monotonic()), 1, 0), place.settings)
         yield Session(config, prepared.scenario, models, EventLog(place, db, "run", None))

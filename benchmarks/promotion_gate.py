@@ -12,6 +12,7 @@ from autoctx.core.case import Case, Outcome
 from autoctx.gates import power, promotion
 from autoctx.gates.design import design
 from autoctx.gates.split import split
+from autoctx.scenarios.base import Scenario
 
 PAIRS = 300
 
@@ -38,7 +39,7 @@ def trial(rng, plan, improve, worsen):
     """The rows of a group move together, which is the case that fools a test on single rows."""
     pairs = []
     while promotion.decide(pairs, len(plan.units), plan.level, 1.0) == "inconclusive":
-        for unit in plan.units[len(pairs) :][: promotion.BLOCK]:
+        for unit in plan.units[len(pairs) :][: Scenario.block]:
             draw = rng.random()
             before, after = (0, 1) if draw < improve else (1, 0) if draw < improve + worsen else (1, 1)
             pairs.append(

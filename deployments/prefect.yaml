@@ -28,6 +28,11 @@ deployments:
     description: Starts a night of a campaign file, or goes on with one.
     work_pool: *pool
 
+  - name: default
+    entrypoint: autoctx.flows.kernel.kernel
+    description: Looks for a faster kernel, and serves it if a trial confirms it.
+    work_pool: *pool
+
   - name: nightly
     entrypoint: autoctx.flows.campaign.campaign
     description: Holds a night of campaign.yaml each evening.

@@ -43,7 +43,8 @@ class Dispatcher:
     ) -> None:
         self.place, self.db, self.client, self.slots, self.say = place, db, client, slots, say
         self._ids = {
-            name: client.read_deployment_by_name(f"{name}/default").id for name in ("improve", "campaign")
+            name: client.read_deployment_by_name(f"{name}/default").id
+            for name in ("improve", "campaign", "kernel")
         }
         self._bell, self._schedules, self._waiting = -1, list[Schedule](), list[jobs.Job]()
         self._versions: dict[Schedule, int] | None = None

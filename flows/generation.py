@@ -24,7 +24,7 @@ from autoctx.tasks.turn import Turn
 
 
 def generation(session: Session, number: int, spare: int) -> None:
-    search, config = session.search, session.config
+    search, config, scenario = session.search, session.config, session.scenario
     due = duties(session)
     draft = (
         search.champion
@@ -33,15 +33,15 @@ def generation(session: Session, number: int, spare: int) -> None:
     )
     parent = session.bundle(draft.digest)
     attempts = competitor(session, number, parent, spare)
-    turn = Turn(number, parent, attempts, search.pipeline, search.cursor, session.scenario.keeps_ties)
+    turn = Turn(number, parent, attempts, search.pipeline, search.cursor, scenario.keeps_ties, scenario.unit)
     if config.single and number == 1:
         turn.reason = "the first attempt"
         record(session, turn)
         return
-    if session.scenario.judge and number == 1:
+    if scenario.judge and number == 1:
         check_judge(session)
     if not failures(attempts) and set(due) <= {MEMORY} and draft is search.champion:
-        if session.scenario.judge and number == 1:  # or the run would have no output to show
+        if scenario.judge and number == 1:  # or the run would have no output to show
             record(session, turn)
         raise Halt("all_pass" if all(attempt.outcome.passed for attempt in attempts) else "unscored")
 
@@ -63,6 +63,9 @@ def generation(session: Session, number: int, spare: int) -> None:
         turn.kept, turn.reason = draft_gate(
             number, needed, played.differences, played.must_pass_change, played.regression_change, burden
         )
+        if scenario.gauge:
+            veto = played.under_floor(scenario.floor)
+            turn.kept, turn.reason = turn.kept and not veto, veto or played.lead(scenario.gauge)
     record(session, turn)
     warn_if_deaf(session, number, turn.child, turn.round)
 
@@ -79,7 +82,7 @@ def _propose(session: Session, turn: Turn, proposer: str) -> bool:
     paid = proposer in (MODEL, ARCHITECT)
     if not (paid or proposer == PERSON or proposal.deltas):
         return False
-    shown = [attempt.case for attempt in turn.analysis.read] if paid and not scenario.single else []
+    shown = [attempt.case for attempt in turn.analysis.read] if paid and not scenario.craft else []
     deltas = translator(session, number, parent, proposal)
     curated = curator(session, number, proposer, parent, deltas, shown)
     turn.refusals += curated.refusals
@@ -96,7 +99,9 @@ def _proposal(session: Session, turn: Turn, proposer: str, analysis: Analysis) -
     if proposer == ARCHITECT:
         return toolsmith(session, number, parent, analysis)
     if proposer == MODEL and scenario.craft:
-        return write(session, number, parent, scenario.craft, analysis)
+        return write(
+            session, number, parent, scenario.craft, turn.practice if scenario.gauge else analysis.read
+        )
     proposal = coach(session, number, proposer, parent, turn.practice, analysis)
     if proposer == MODEL and scenario.space:
         return replace(proposal, strategy=propose_strategy(session, number, parent, scenario.space, analysis))

@@ -53,6 +53,16 @@ def improve(
     """
     limits = {"max_usd": max_usd, "max_calls": max_calls, "max_rollouts": max_rollouts}
     limits |= {"max_minutes": max_minutes, "concurrency": concurrency, "gens": gens}
+    return drive(scenario, run_id, limits, seed)
+
+
+def drive(
+    scenario: str,
+    run_id: str | None,
+    limits: dict[str, Any],
+    seed: int | None,
+    read: jobs.Reader | None = None,
+) -> State[Any]:
     handover, run_id = handed(), run_id or f"run_{flow_run().id.hex[-10:]}"
     stop = handover.work.books.stop if handover else Stop()
     with on_stage(stop) as stage:
@@ -61,7 +71,7 @@ def improve(
         with (
             nullcontext(handover.work)
             if handover
-            else jobs.opened(host, scenario, run_id, limits, seed) as session
+            else jobs.opened(host, scenario, run_id, limits, seed, read) as session
         ):
             if session is None:
                 return state_of(result_of(host.reader(), run_id))

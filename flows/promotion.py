@@ -13,6 +13,7 @@ from autoctx.core.text import count
 from autoctx.gates import power
 from autoctx.gates.design import Design
 from autoctx.knowledge import winners
+from autoctx.scenarios.kernels.study import KernelStudy
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
 from autoctx.tasks.audit import audit
@@ -21,6 +22,7 @@ from autoctx.tasks.promotion_gate import interrupted_trial, open_trial, promotio
 from autoctx.tasks.qualifier import must_pass_gate, qualifying_round, rows_advice
 from autoctx.tasks.scrutiny import check_gain, check_judge
 from autoctx.tasks.session import Session
+from autoctx.tasks.transfer_step import transfer
 from autoctx.tasks.trial_design import next_trial
 
 PLAUSIBLE_GAIN = 0.3
@@ -40,6 +42,8 @@ def promotion(session: Session, audit_caps: Caps | None = None) -> str | None:
     why = "one case can confirm nothing" if session.config.single else _hold_trial(session, audit_caps)
     if session.scenario.judge:
         _scrutinise(session)
+    if isinstance(session.scenario, KernelStudy) and session.scenario.options.transfer:
+        transfer(session, session.scenario.options)
     return why
 
 

@@ -13,8 +13,9 @@ from prefect.types.entrypoint import EntrypointType
 
 from autoctx.flows.campaign import campaign
 from autoctx.flows.improve import improve
+from autoctx.flows.kernel import kernel
 
-FLOWS = (improve, campaign)
+FLOWS = (improve, campaign, kernel)
 READY = "autoctx: serving"
 
 

@@ -8,12 +8,10 @@ import math
 from collections.abc import Sequence
 
 from autoctx.core.case import Outcome
-from autoctx.core.verdict import Decision, Pair, Verdict
+from autoctx.core.verdict import Decision, Pair, Verdict, amount
 
 BETS = tuple(tenths / 10 for tenths in range(1, 10))
 MOST_PAIRS = 1000
-BLOCK = 20
-"""Pairs between looks."""
 
 
 def pair(unit: str, incumbent: Sequence[Outcome], candidate: Sequence[Outcome]) -> Pair:
@@ -82,8 +80,20 @@ def edges(differences: Sequence[float], allowed: float) -> list[float]:
     return [(difference + allowed) / (1 - allowed) for difference in differences]
 
 
-def decide(pairs: Sequence[Pair], planned: int, level: float, clip: float, margin: float = 0.0) -> Decision:
-    """`inconclusive` means that the trial should go on. With a `margin`, no worse than that is enough."""
+def under_floor(pairs: Sequence[Pair], floor: float) -> int:
+    """How many pairs the candidate failed, or lost by more than `floor`. A floor of 0 is none."""
+    return sum(pair.candidate == 0 or pair.difference < -floor for pair in pairs) if floor else 0
+
+
+def decide(
+    pairs: Sequence[Pair], planned: int, level: float, clip: float, margin: float = 0.0, floor: float = 0.0
+) -> Decision:
+    """`inconclusive` means that the trial should go on.
+
+    With a `margin`, no worse than that is enough. With a negative one, it has to be better by that much.
+    """
+    if under_floor(pairs, floor):
+        return "vetoed"
     gains = edges(scaled(pairs, clip), slack(margin, clip))
     won, wealth = _gamble(gains, 0.0, 1 / level)
     if won:
@@ -91,24 +101,38 @@ def decide(pairs: Sequence[Pair], planned: int, level: float, clip: float, margi
     return "refused" if _out_of_reach(gains, wealth, planned - len(pairs), level) else "inconclusive"
 
 
-def verdict(pairs: Sequence[Pair], planned: int, level: float, clip: float, margin: float = 0.0) -> Verdict:
-    decision = decide(pairs, planned, level, clip, margin)
+def verdict(
+    pairs: Sequence[Pair],
+    planned: int,
+    level: float,
+    clip: float,
+    margin: float = 0.0,
+    floor: float = 0.0,
+    span: float = 0.0,
+) -> Verdict:
+    decision = decide(pairs, planned, level, clip, margin, floor)
     differences = scaled(pairs, clip)
     effect = sum(differences) / len(differences) if differences else 0.0
     low = _lower_bound(differences, level, 0.0 - slack(margin, clip) if decision == "promoted" else -1.0)
     high = -_lower_bound([-difference for difference in differences], level)
     wins, losses = sum(d > 0 for d in differences), sum(d < 0 for d in differences)
     reason = f"better on {wins}, worse on {losses}"
-    if margin and decision != "inconclusive":
+    if decision == "vetoed":
+        reason += f"; {under_floor(pairs, floor)} failed or fell below the floor"
+    elif margin < 0 and decision != "inconclusive":
+        reason += (
+            f", which {'proves' if decision == 'promoted' else 'does not prove'} {amount(-margin, span)}"
+        )
+    elif margin and decision != "inconclusive":
         reason += (
             f", which {'proves' if decision == 'promoted' else 'does not prove'} it no worse by {margin:g}"
         )
     elif decision == "refused":
         reason += ", which proves no gain" if len(pairs) >= planned else ", with a win out of reach"
     if any(abs(pair.difference) > clip + 1e-9 for pair in pairs):
-        reason += f"; no pair counts for more than {clip:g}"
+        reason += f"; no pair counts for more than {amount(clip, span) if span else f'{clip:g}'}"
     low, high = min(low, effect), max(high, effect)
-    return Verdict(decision, effect * clip, low * clip, high * clip, len(pairs), level, reason)
+    return Verdict(decision, effect * clip, low * clip, high * clip, len(pairs), level, reason, span)
 
 
 def veto(reason: str) -> Verdict:

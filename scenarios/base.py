@@ -3,13 +3,14 @@
 import math
 import random
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from autoctx.core.bundle import Bundle, Delta, strategy_component
 from autoctx.core.case import Attempt, Case, Outcome
 from autoctx.core.errors import CallError
+from autoctx.core.gauge import Gauge
 from autoctx.core.hashing import digest
 from autoctx.core.route import Route
 from autoctx.core.spend import Charge
@@ -35,6 +36,10 @@ class Craft(ABC):
     @abstractmethod
     def deltas(self, parent: Bundle, reply: str) -> list[Delta]:
         """Raises ValueError."""
+
+    def variants(self, parent: Bundle, rng: random.Random) -> Iterator[list[Delta]]:
+        """Edits that need no model. The first that has not been tried is proposed."""
+        return iter(())
 
 
 class Scenario(ABC):
@@ -64,6 +69,21 @@ class Scenario(ABC):
     at_threshold = "threshold"
     """The stop reason."""
     keeps_ties = False
+    gauge: Gauge | None = None
+    """Set when a score stands for a measurement."""
+    least_gain = 0.0
+    """What a trial has to prove beyond a tie."""
+    floor = 0.0
+    """When set, one case that fails, or that loses more than this, vetoes a candidate."""
+    block = 20
+    """Pairs between a trial's looks."""
+    runs_jobs = False
+    """It sends its work to the executor's host itself."""
+
+    @property
+    def unit(self) -> float:
+        """The difference of scores that counts as a whole win in the search."""
+        return self.gauge.step(2) if self.gauge else 1.0
 
     @property
     @abstractmethod
@@ -77,6 +97,9 @@ class Scenario(ABC):
     @abstractmethod
     def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
         """One scored attempt, with what this case is shown. All that it costs is claimed from the ledger."""
+
+    def rollouts(self, turns: Sequence[tuple[Bundle, Case]], models: Models) -> list[Outcome]:
+        return models.ledger.gather(lambda turn: self.rollout(*turn, models), turns)
 
     def replay(self, bundle: Bundle, case: Case) -> list[str]:
         """Frames that show an attempt, where there is something to watch."""

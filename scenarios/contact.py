@@ -19,7 +19,8 @@ class Contact:
     def __init__(self, scenario: Scenario, models: Models, viewer: Viewer, available: int) -> None:
         self.scenario, self.models, self.viewer = scenario, models, viewer
         self._least = min(FIRST_LOOK, available)
-        self._answering = False
+        self._answering = scenario.runs_jobs
+        self._remote = models.jobs.executor.remote and not scenario.runs_jobs
         self.elsewhere: Callable[[Turns], list[Outcome]] | None = None
         """Set when other processes play the rollouts."""
 
@@ -35,7 +36,7 @@ class Contact:
     def attempt(self, shown: Turns) -> list[Outcome]:
         """Each case comes with exactly what it is shown."""
         outcomes: list[Outcome] = []
-        for end in (1, FIRST_LOOK):
+        for end in (FIRST_LOOK,) if self._remote else (1, FIRST_LOOK):  # each job may be a sandbox
             if not self._answering:
                 outcomes += self._gather(shown[len(outcomes) : end])
                 self._answering = any(not outcome.error for outcome in outcomes)
@@ -47,10 +48,12 @@ class Contact:
         distinct = list(dict.fromkeys(shown))
         if self.elsewhere:
             found = self.elsewhere(distinct)
+        elif self._remote:
+            from autoctx.scenarios import remote_rollouts
+
+            found = remote_rollouts.play(self.scenario, distinct, self.models)
         else:
-            found = self.models.ledger.gather(
-                lambda turn: self.scenario.rollout(*turn, self.models), distinct
-            )
+            found = self.scenario.rollouts(distinct, self.models)
         outcomes = dict(zip(distinct, found, strict=True))
         return [outcomes[turn] for turn in shown]
 

@@ -13,7 +13,10 @@ from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scenario import DataScenario
 from autoctx.scenarios.episodes.scenario import EpisodeScenario, briefing, stored_spec
 from autoctx.scenarios.judge.revision import Revision
+from autoctx.scenarios.kernels import study as kernels
 from autoctx.scenarios.mission import Mission
+from autoctx.scenarios.studies import program
+from autoctx.scenarios.studies.study import Study
 
 GROUP = "autoctx.scenarios"
 DATA, EPISODES, REVISION, MISSION = "data", "autoctx:episodes", "autoctx:revision", "autoctx:mission"
@@ -24,6 +27,7 @@ WITH_AGENT: dict[str, type[AgentScenario]] = {
     MISSION: Mission,
 }
 """The kinds that are no plugins. Their definitions hold `DataOptions`."""
+KERNEL, PROGRAM = STUDIES = "autoctx:kernel", "autoctx:program"
 
 
 def plugin_names() -> list[str]:
@@ -48,7 +52,15 @@ def open_scenario(
 ) -> Scenario:
     if options := options_of(definition):
         return WITH_AGENT[definition.plugin](options, workspace, functions or Functions())
+    if definition.plugin in STUDIES:
+        return open_study(definition.plugin, definition.options, workspace)
     return load_plugin(definition.plugin)
+
+
+def open_study(plugin: str, options: str, workspace: Workspace) -> Study:
+    if plugin == KERNEL:
+        return kernels.KernelStudy(decode(kernels.KernelOptions, options))
+    return program.ProgramStudy(decode(program.ProgramOptions, options), workspace)
 
 
 def options_of(definition: Definition) -> DataOptions | None:
@@ -57,6 +69,10 @@ def options_of(definition: Definition) -> DataOptions | None:
 
 def task_of(definition: Definition) -> str:
     """The scenario's description, without starting its agent."""
+    if definition.plugin == KERNEL:
+        return kernels.describe(decode(kernels.KernelOptions, definition.options))
+    if definition.plugin == PROGRAM:
+        return program.describe(decode(program.ProgramOptions, definition.options))
     options = options_of(definition)
     if options is None:
         return load_plugin(definition.plugin).description

@@ -1,8 +1,11 @@
 """The competitor attempts learn cases and, where a strategy or a text plays, writes the next."""
 
+import re
+
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Attempt
 from autoctx.core.route import Request
+from autoctx.core.run import prompt_step
 from autoctx.core.strategy import StrategySpace
 from autoctx.knowledge import forms, prompting
 from autoctx.knowledge.analysis import Analysis, failures
@@ -16,6 +19,8 @@ from autoctx.tasks.step import step
 from autoctx.tasks.translator import Proposal
 
 LONGEST_HUNT = 300
+UNUSABLE = "the competitor's reply is unusable: "
+REFUSED = re.compile(f"{UNUSABLE}(.*)")
 
 
 @step("competitor")
@@ -55,13 +60,15 @@ def propose_strategy(
 
 
 @step("competitor", "generation {number}: competitor's text")
-def write(session: Session, number: int, parent: Bundle, craft: Craft, analysis: Analysis) -> Proposal:
+def write(session: Session, number: int, parent: Bundle, craft: Craft, read: list[Attempt]) -> Proposal:
     route = session.config.routes["competitor"]
     past = generations.of_scenario(session.db, session.name, session.search.epoch, last=20)
     tried = [f"- {g.change}: {g.reason}" for g in past if g.parent == parent.digest and g.child][-5:]
-    prompt = craft.prompt(route, parent, analysis.read, tried)
+    tried += [f"- refused: {why}" for g in past[-2:] for why in REFUSED.findall(g.analysis)]
+    prompt = session.once(prompt_step(number), str, lambda: craft.prompt(route, parent, read, tried))
     reply = send(session, number, route, Request([{"role": "user", "content": prompt}]))
     try:
         return Proposal(craft.deltas(parent, reply) if reply else [])
     except ValueError as error:
-        return Proposal(refusals=[f"the competitor's reply is unusable: {error}"])
+        session.log.warn(f"An edit was refused: {error}.")
+        return Proposal(refusals=[f"{UNUSABLE}{error}"])

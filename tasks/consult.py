@@ -5,8 +5,8 @@ from collections.abc import Mapping, Sequence
 from pydantic import BaseModel
 
 from autoctx.core.errors import CallError
-from autoctx.core.hashing import digest
 from autoctx.core.route import Request, Role, Route
+from autoctx.core.run import role_key
 from autoctx.knowledge import prompting
 from autoctx.ledger.models import CUT_OFF
 from autoctx.tasks.session import Session
@@ -33,7 +33,7 @@ def consult(
 
 def send(session: Session, number: int, route: Route, request: Request, about: str = "") -> str | None:
     role = route.role
-    key = digest("role", session.run_id, number, role, about)
+    key = role_key(session.run_id, number, role, about)
     try:
         (reply,) = session.models.ledger.gather(lambda r: session.models.ask(route, r, key), [request])
     except CallError as error:

@@ -6,6 +6,7 @@ from autoctx.core.errors import Halt, explained
 from autoctx.core.run import Status
 from autoctx.core.workspace import Workspace
 from autoctx.reports.events import EventLog
+from autoctx.reports.git_history import write_history
 from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.result import RunResult, result_of
 from autoctx.reports.run_files import write_run
@@ -39,6 +40,7 @@ def finish(log: EventLog, ending: Ending) -> RunResult:
         write_knowledge(log.workspace, db, runs.get(db, run_id).scenario)
     finally:
         runs.update(db, run_id, status=ending.status, stop_reason=ending.stop_reason, note=ending.note)
+    write_history(log)
     result = result_of(db, run_id)
     log.emit("run_finished", "\n".join(result.summary()), **asdict(result))
     write_run(log.workspace, log.db, log.run_id)
@@ -47,4 +49,5 @@ def finish(log: EventLog, ending: Ending) -> RunResult:
 
 def write_files(place: Workspace, db: Database, run_id: str, name: str) -> None:
     write_knowledge(place, db, name)
+    write_history(EventLog(place, db, run_id, None))
     write_run(place, db, run_id)

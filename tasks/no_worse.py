@@ -23,6 +23,8 @@ class Terms:
 
 def terms(session: Session, served: Bundle, candidate: Bundle) -> Terms:
     """A candidate that adds anything has to be better."""
+    if session.scenario.gauge:
+        return Terms(served.digest, -session.scenario.least_gain)
     if any(added.kind != "loading" for added in candidate.changes_from(served)[0]):
         return Terms(served.digest)
     sample = session.ring[:MEASURED_ON]
@@ -46,4 +48,4 @@ def _last_proven(session: Session, served: Bundle) -> str:
     servings = scenarios.servings(session.db, session.name)
     origin = next(s for s in reversed(servings) if s.bundle == served.digest and s.action != "rollback")
     trial = trials.get(session.db, origin.trial) if origin.trial is not None else None
-    return trial.incumbent if trial and trial.margin else served.digest
+    return trial.incumbent if trial and trial.margin > 0 else served.digest

@@ -69,6 +69,8 @@ def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto
             margin=terms.margin,
             replaces=served,
             saving=terms.saving,
+            floor=session.scenario.floor,
+            span=config.gauge.span if config.gauge else 0.0,
         )
         trials.add(db, trial)
         runs.update(db, session.run_id, trial=trial.id)
@@ -76,7 +78,7 @@ def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto
 
 
 def _verdict(session: Session, trial: Trial, pairs: list[Pair]) -> Verdict:
-    verdict = promotion.verdict(pairs, trial.planned, trial.level, trial.clip, trial.margin)
+    verdict = promotion.verdict(pairs, *trial.terms, trial.span)
     writer = winners.config_of(session.db, trial).written_by
     remarks = [verdict.reason, trial.saving, writer and f"the cases were written by {writer}"]
     return replace(verdict, reason="; ".join(filter(None, remarks)))
@@ -91,8 +93,8 @@ def promotion_gate(session: Session, trial_id: int) -> None:
     trials.set_state(db, trial_id, "open")
     units = list(by_unit(cases.load(db, trial.case_set)).values())
     try:
-        while promotion.decide(pairs, trial.planned, trial.level, trial.clip, trial.margin) == "inconclusive":
-            new = _play_block(session, trial, _affordable(session, units[len(pairs) :][: promotion.BLOCK]))
+        while promotion.decide(pairs, *trial.terms) == "inconclusive":
+            new = _play_block(session, trial, _next_block(session, trial, units, len(pairs)))
             trials.add_pairs(db, trial_id, len(pairs), new)
             pairs += new
             session.emit(
@@ -114,6 +116,14 @@ def promotion_gate(session: Session, trial_id: int) -> None:
         trials.set_state(db, trial_id, "closed", verdict)
 
 
+def _next_block(session: Session, trial: Trial, units: list[list[Case]], played: int) -> list[list[Case]]:
+    """A job is known by its rollouts, so after a kill the block must be the same as before."""
+    block = units[played:][: session.scenario.block]
+    if not (session.scenario.runs_jobs or session.config.executor.remote):
+        return _affordable(session, block)
+    return block[: session.once(f"trial {trial.id}: {played}", int, lambda: len(_affordable(session, block)))]
+
+
 def _affordable(session: Session, block: list[list[Case]]) -> list[list[Case]]:
     """A shorter block near a cap, since half a pair is worth nothing. The ledger enforces the cap itself."""
     left = allowance(session).rollouts
@@ -126,7 +136,7 @@ def _play_block(session: Session, trial: Trial, block: list[list[Case]]) -> list
     played = [case for unit in block for case in unit]
     both = [session.bundle(trial.incumbent), session.bundle(trial.candidate)]
     order = [(side, case) for side in (0, 1) for case in played]
-    if session.scenario.own_agent:
+    if session.scenario.own_agent or session.scenario.gauge:
         # Its crashes score 0, so a bad minute must be as likely to fall on either side. A model's failures
         # are unscored, which never helps, so there each bundle plays in one go and keeps its prompt cache.
         seeded(session.config.seed, block[0][0].unit).shuffle(order)

@@ -5,6 +5,7 @@ from statistics import fmean
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.text import brief, count
+from autoctx.core.verdict import amount
 from autoctx.gates import power, promotion
 from autoctx.gates.design import Design
 from autoctx.knowledge.search import unseen_by
@@ -39,6 +40,8 @@ def qualifying_round(
     chance, pairs = 0.0, len(trial.units)
     for start in range(0, len(cases), size):
         played = play_round(session, incumbent, candidate, cases[start : start + size])
+        if why := played.under_floor(session.scenario.floor):
+            return f"against the served source, {why}"
         raw += [max(-1.0, min(1.0, d / clip)) for d in played.differences]
         differences = [min(edge, 1.0) for edge in promotion.edges(raw, promotion.slack(margin, clip))]
         left = allowance(session).rollouts
@@ -53,7 +56,9 @@ def qualifying_round(
     if chance >= power.WORTH_A_LOOK:
         return None
     gain = fmean(raw) * clip if raw else 0.0
-    found = f"the draft is {gain:+.2f} against the served bundle on {count(len(differences), 'learn case')}"
+    gauge = session.scenario.gauge
+    lead = amount(gain, gauge.span) if gauge else f"{gain:+.2f}"
+    found = f"the draft is {lead} against the served bundle on {count(len(differences), 'learn case')}"
     needed = (
         power.pairs_needed(power.from_evidence(differences), trial.level) if sum(differences) > 0 else None
     )
@@ -61,6 +66,8 @@ def qualifying_round(
         return f"{found}, which predicts no win"
     if pairs < len(trial.units) and needed <= len(trial.units):
         return f"{found}; confirming that takes about {needed} pairs, and the caps leave {pairs}. Raise them"
+    if gauge:
+        return f"{found}, which is too little for a trial of {count(len(trial.units), 'pair')} to confirm"
     return f"{found}; {rows_advice(needed, trial)}"
 
 

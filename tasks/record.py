@@ -22,6 +22,7 @@ def record(session: Session, turn: Turn) -> None:
     refused = "".join(f"- {refusal}\n" for refusal in turn.refusals)
     added = (turn.child or turn.parent).changes_from(turn.parent)[0]
     sources = turn.shown + [Case(component.text) for component in added if component.kind == "example"]
+    gauge, sides = session.scenario.gauge, (turn.round.parent or turn.practice, turn.round.child)
     row = Generation(
         run_id=session.run_id,
         generation_index=turn.number,
@@ -41,6 +42,7 @@ def record(session: Session, turn: Turn) -> None:
         analysis=(turn.analysis.markdown() if turn.analysis else "")
         + (f"\n## Refused by the curator\n\n{refused}" if refused else ""),
         evidence=[case.id for case in sources],
+        figures=gauge.describe(*([a.outcome for a in side] for side in sides)) if gauge else "",
     )
     parent = turn.parent.digest
     stages = [("practice", parent, turn.practice), ("parent", parent, turn.round.parent)]

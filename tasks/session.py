@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from functools import cached_property
 from typing import Any, TypeVar
 
-from autoctx.core.bundle import Bundle
+from autoctx.core.bundle import Bundle, Delta
 from autoctx.core.case import Attempt, Case
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import Halt
@@ -63,10 +63,18 @@ class Session:
     def model_free(self) -> dict[str, proposers.Proposer]:
         if self.scenario.space:
             return proposers.FOR_STRATEGY
+        if self.scenario.gauge:
+            return {"tuner": self._tuner}
         if self.scenario.proposers is not None:
             own = {name: _proposer(improver) for name, improver in self.scenario.proposers.items()}
             return own if self.scenario.craft or self.scenario.single else own | {"trim": proposers.trim}
         return (proposers.BY_QUERY if self.policy.by_query else {}) | proposers.FOR_CONTEXT
+
+    def _tuner(self, material: proposers.Material, rng: random.Random) -> list[Delta]:
+        assert self.scenario.craft
+        tried = {*self.dead_ends.bundles, *(draft.digest for draft in self.search.drafts)}
+        variants = self.scenario.craft.variants(material.parent, rng)
+        return next((deltas for deltas in variants if material.parent.apply(deltas).digest not in tried), [])
 
     @property
     def proposers(self) -> list[str]:

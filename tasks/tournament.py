@@ -5,6 +5,9 @@ from dataclasses import dataclass
 
 from autoctx.core.bundle import ENTRIES, Bundle
 from autoctx.core.case import Attempt, Case
+from autoctx.core.gauge import Gauge
+from autoctx.core.text import brief
+from autoctx.core.verdict import amount
 from autoctx.gates import draft, promotion
 from autoctx.knowledge.search import unseen_by
 from autoctx.retrieval.words import closest_first
@@ -36,6 +39,20 @@ class Round:
         both = zip(self.parent, self.child, strict=True)
         changes = [c.outcome.passed - p.outcome.passed for p, c in both if p.case.must_pass]
         return -1 if -1 in changes else sum(changes)
+
+    def lead(self, gauge: Gauge) -> str:
+        if not all(attempt.outcome.score for attempt in self.parent):
+            return f"its parent fails, and it {'passes more' if self.gain > 0 else 'does too'}"
+        return f"{amount(self.gain, gauge.span)} against its parent"
+
+    def under_floor(self, floor: float) -> str | None:
+        """Why the child would be vetoed, with what a model needs to mend it."""
+        for before, after in zip(self.parent, self.child, strict=True):
+            pair = promotion.pair("", [before.outcome], [after.outcome])
+            if pair.incumbent and promotion.under_floor([pair], floor):
+                what = "is below the floor" if pair.candidate else "fails"
+                return f"it {what} on {after.case.input}: {brief(after.outcome.feedback, 900)}"
+        return None
 
     @property
     def regression_change(self) -> int:
@@ -79,6 +96,6 @@ def tournament_round(
         cases = ring.next_cases(order, wanted, usable, min(MOST_SCANNED, end - ring.cursor))
         new = play_round(session, parent, child, cases + guards)
         played, guards = Round(played.parent + new.parent, played.child + new.child), []
-        if not cases or played.must_pass_change < 0:
+        if not cases or played.must_pass_change < 0 or played.under_floor(session.scenario.floor):
             break
     return played, session.search.cursor if aimed else ring.cursor

@@ -24,6 +24,7 @@ class Turn:
     pipeline: Pipeline
     cursor: int
     keeps_ties: bool = False
+    unit: float = 1.0
     analysis: Analysis | None = None
     asked: list[str] = field(default_factory=list)
     proposer: str | None = None
@@ -72,11 +73,11 @@ def advance(before: Search, turn: Turn) -> tuple[Search, float]:
         search.pipeline.credit(turn.proposer, turn.kept)
     score = mean_score(attempt.outcome for attempt in turn.round.parent)
     if score is not None and turn.burden(before.credited) != "convince":  # such a round picks its cases
+        score /= turn.unit
         search.opening_score = search.opening_score if search.recent else score
         search.recent = [*search.recent, score][-2 * WINDOW :]
-    child = pool.Draft(
-        turn.child.digest, pool.rate(parent.elo, turn.round.differences), _scores(turn.round.child)
-    )
+    games = [max(-1.0, min(1.0, difference / turn.unit)) for difference in turn.round.differences]
+    child = pool.Draft(turn.child.digest, pool.rate(parent.elo, games), _scores(turn.round.child))
     if turn.kept:
         search.drafts = pool.pruned([*(d for d in search.drafts if d.digest != child.digest), child])
     if turn.kept and convincing(turn.round.differences):

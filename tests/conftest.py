@@ -18,7 +18,7 @@ def pytest_configure(config):
     config.add_cleanup(home.cleanup)
     config.add_cleanup(patch.undo)
     for name in list(os.environ):
-        if name.startswith(("AUTOCONTEXT_", "PREFECT_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_")):
+        if name.startswith(("AUTOCONTEXT_", "PREFECT_", "OPENAI_", "ANTHROPIC_", "OPENROUTER_", "PRIME_")):
             patch.delenv(name)
     patch.setenv("PREFECT_HOME", f"{home.name}/prefect")
     patch.setenv("XDG_DATA_HOME", f"{home.name}/data")

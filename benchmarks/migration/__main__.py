@@ -21,7 +21,7 @@ BARE = [{"role": "system", "content": PROMPT}]
 Price = tuple[float, float] | None
 
 
-def learn(chat: Chat, folder: Path, tools: bool, rollouts: int) -> autoctx.RunResult:
+def learn(chat: Chat, folder: Path, tools: bool, rollouts: int):
     """Each arm has a workspace of its own, so that neither gets the other's answers for nothing."""
     settings = {
         "AGENT_PROVIDER": "openai-compatible",

@@ -11,7 +11,9 @@ if TYPE_CHECKING:
     from autoctx.api.comparison import compare
     from autoctx.api.creating import create_scenario
     from autoctx.api.evaluation import evaluate
+    from autoctx.api.evolving import evolve
     from autoctx.api.judging import judge, revise
+    from autoctx.api.kernels import kernel_bench, kernel_study, kernel_transfer
     from autoctx.api.loading import answer, load_context
     from autoctx.api.missions import mission
     from autoctx.api.pruning import prune
@@ -31,8 +33,12 @@ __all__ = [
     "compare",
     "create_scenario",
     "evaluate",
+    "evolve",
     "improve",
     "judge",
+    "kernel_bench",
+    "kernel_study",
+    "kernel_transfer",
     "load_context",
     "mission",
     "prune",
@@ -53,8 +59,12 @@ _LAZY = {
     "compare": "api.comparison",
     "create_scenario": "api.creating",
     "evaluate": "api.evaluation",
+    "evolve": "api.evolving",
     "improve": "api.running",
     "judge": "api.judging",
+    "kernel_bench": "api.kernels",
+    "kernel_study": "api.kernels",
+    "kernel_transfer": "api.kernels",
     "load_context": "api.loading",
     "mission": "api.missions",
     "prune": "api.pruning",

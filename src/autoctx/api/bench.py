@@ -78,7 +78,7 @@ class Bench:
             raise InputError(
                 "Each of those rows is sealed or is an example in the bundle. Give others with --data."
             )
-        config = configure(self.place.settings, prepared, self.options)
+        config = configure(self.place, prepared, self.options)
         with side_run(self.place, kind, config, prepared.scenario.epoch, listener) as (log, models):
             if data is None:  # errors on these cases are shown
                 cases.mark_seen(log.db, (case.mark for case in played))

@@ -53,6 +53,10 @@ def describe(db: Database, name: str, place: Workspace | None = None) -> Listing
     saved = scenarios.find(db, name) if is_plugin(db, name) else scenarios.get(db, name)
     served = scenarios.served(db, name) if saved else None
     options = registry.options_of(saved.definition) if saved else None
+    if saved and saved.definition.plugin in registry.STUDIES:
+        return Listing(
+            name, saved.definition.plugin.partition(":")[2], registry.task_of(saved.definition), served
+        )
     if saved is None or options is None:
         plugin = registry.load_plugin(name)
         strategy: dict[str, object] = {"strategy": plugin.space.describe()} if plugin.space else {}

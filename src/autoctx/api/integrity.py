@@ -12,7 +12,8 @@ from autoctx.core.verdict import WON
 from autoctx.core.workspace import Workspace
 from autoctx.gates import budget, promotion
 from autoctx.knowledge import winners
-from autoctx.reports.events import rewrite_stream
+from autoctx.reports.events import EventLog, rewrite_stream
+from autoctx.reports.git_history import write_history
 from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.morning import write_report
 from autoctx.reports.run_files import write_run
@@ -90,9 +91,9 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
         yield f"its level is {trial.level:.3g}, and the budget gave {allowed:.3g}"
 
     if (stored := trial.verdict) and trial.state != "open":
-        fresh = promotion.verdict(pairs, trial.planned, trial.level, trial.clip, trial.margin)
+        fresh = promotion.verdict(pairs, *trial.terms, trial.span)
         decision = "promoted" if stored.decision in WON else stored.decision
-        if decision != fresh.decision or not _close(astuple(stored)[1:-1], astuple(fresh)[1:-1]):
+        if decision != fresh.decision or not _close(astuple(stored)[1:6], astuple(fresh)[1:6]):
             yield f"it says {stored.describe()}, but its pairs give {fresh.describe()}"
 
 
@@ -125,6 +126,7 @@ def rebuild(workspace: Workspace, db: Database) -> tuple[list[str], list[str]]:
     for name in names:
         write_knowledge(workspace, db, name)
     for run_id in run_ids:
+        write_history(EventLog(workspace, db, run_id, None))
         write_run(workspace, db, run_id)
     for night in nights.every(db):
         write_report(workspace, db, night)

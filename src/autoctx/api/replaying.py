@@ -32,7 +32,7 @@ def replay(db: Database, run_id: str, number: int | None, case: int) -> Replay:
     if attempts and not 1 <= case <= len(attempts):
         raise InputError(f"--case must be from 1 to {len(attempts)}.")
     plugin, frames = decode(RunConfig, runs.state(db, run_id).config).definition.plugin, []
-    if attempts and plugin not in registry.WITH_AGENT:
+    if attempts and plugin not in (*registry.WITH_AGENT, *registry.STUDIES):
         frames = registry.load_plugin(plugin).replay(
             bundles.load(db, row.child or row.parent), attempts[case - 1].case
         )

@@ -101,7 +101,11 @@ def candidate_of(
         raise InputError(
             f"That bundle is already what {name} serves, so there is nothing to promote.{advice}"
         )
-    if bool(candidate.strategy) != bool(bundles.load(db, saved.baseline).strategy):
+    playing = [
+        [(c.kind, c.topic) for c in b.of("strategy", "source")]
+        for b in (candidate, bundles.load(db, saved.baseline))
+    ]
+    if playing[0] != playing[1]:
         raise InputError(f"That bundle belongs to another kind of scenario than {name}.")
     if candidate.strategy:
         from autoctx.scenarios import registry

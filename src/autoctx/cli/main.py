@@ -16,7 +16,9 @@ from autoctx.cli import (
     memory,
     reading,
     running,
+    sandboxes,
     serving,
+    studies,
     upkeep,
 )
 from autoctx.cli.output import fail
@@ -37,6 +39,7 @@ app = click.Group(
         *(measuring.evaluate, measuring.compare, measuring.ablate, memory.memory),
         *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
         *(serving.context, serving.promote, serving.rollback, serving.history),
+        *(studies.kernel, studies.evolve, sandboxes.sandboxes),
         *(campaigns.campaign, deploying.up, deploying.queue),
         *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),
     ],

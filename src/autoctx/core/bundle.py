@@ -1,9 +1,11 @@
 """The thing under test: an immutable, content-addressed list of components, and edits to it."""
 
 import json
+import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields
+from difflib import SequenceMatcher
 from functools import cached_property
 from typing import Any, Literal, get_args
 
@@ -12,12 +14,12 @@ from autoctx.core.loading import Loading
 from autoctx.core.text import brief, count, tokens
 
 Entry = Literal["lesson", "rule", "hint", "tool", "skill"]
-Work = Literal["tactic", "program", "output", "note"]
-"""A row of a rule table, a tool's code, the text under revision, and what a mission's attempt left."""
+Work = Literal["tactic", "program", "output", "note", "source"]
+"""A row of a rule table, a tool's code, the text under revision, a mission's note, and a study's file."""
 Kind = Literal["instructions", "choices", "strategy", "loading", "index", "example", "precedent", Entry, Work]
 """An example is shown to every query, and a precedent only to those that it suits."""
 Scope = Literal["global", "project", "task"]
-SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading", "output")
+SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading", "output", "source")
 """A bundle has at most one of each, so a new one takes the old one's place."""
 ADVICE: tuple[Kind, ...] = ("lesson", "rule", "hint")
 ENTRIES: tuple[Kind, ...] = (*ADVICE, "tool", "skill")
@@ -117,7 +119,8 @@ class Bundle:
     @property
     def exercised(self) -> "Bundle":
         """What an attempt reads. Where a strategy plays, the advice is only for whoever writes the next."""
-        return Bundle(tuple(self.of("strategy"))) if self.of("strategy") else self
+        playing = self.of("strategy", "source")
+        return Bundle(tuple(playing)) if playing else self
 
     @property
     def learned_tokens(self) -> int:
@@ -172,7 +175,7 @@ def tally(components: Sequence[Component]) -> str:
     """For instance "2 lessons, 30 examples"."""
     kinds = Counter(component.kind for component in components)
     names = {"instructions": "the prompt", "choices": "the possible answers", "strategy": "a strategy"}
-    names |= {"loading": "loading by query", "output": "an output"}
+    names |= {"loading": "loading by query", "output": "an output", "source": "a source file"}
     return ", ".join(names.get(kind) or count(number, kind) for kind, number in kinds.items()) or "nothing"
 
 
@@ -185,9 +188,12 @@ def describe_change(parent: Bundle, child: Bundle) -> str:
         if before.get(key) != value
     ]
     parts += [f'revise the output to "{brief(c.text, 60)}"' for c in added if c.kind == "output"]
+    parts += [_edit(parent, source) for source in added if source.kind == "source"]
     for verb, components in (("add", added), ("retire", retired)):
         parts += [f"{verb} the tool {tool_file(c)}" for c in components if c.kind == "program"]
-        others = [c for c in components if c.kind not in ("strategy", "loading", "output", "program")]
+        others = [
+            c for c in components if c.kind not in ("strategy", "loading", "output", "program", "source")
+        ]
         if len(others) == 1 and others[0].kind in (*ENTRIES, "tactic"):
             parts.append(f'{verb} {others[0].kind} "{brief(others[0].text)}"')
         elif others:
@@ -195,3 +201,16 @@ def describe_change(parent: Bundle, child: Bundle) -> str:
     if child.loading != parent.loading:
         parts.append(child.loading.describe() if child.loading else "show everything to every query")
     return "; ".join(parts) or "no change"
+
+
+def _edit(parent: Bundle, source: Component) -> str:
+    old, new = ("".join(c.text for c in side).splitlines() for side in (parent.of("source"), [source]))
+
+    def shown(lines: list[str]) -> str:
+        return brief("; ".join(re.sub(r" +(#|//) ?tune:.*", "", line) for line in lines if line.strip()), 70)
+
+    changes = SequenceMatcher(None, old, new).get_opcodes()
+    hunks = [
+        f"{shown(old[a:b])} -> {shown(new[c:d])}".strip() for tag, a, b, c, d in changes if tag != "equal"
+    ]
+    return f"edit {source.topic}: {brief(' | '.join(hunks), 240)}"

@@ -76,7 +76,7 @@ class Context:
         return "\n\n".join(parts) + "\n" if parts else ""
 
     def _guidance(self) -> list[str]:
-        parts = [component.text for component in self.bundle.of("instructions", "output")]
+        parts = [component.text for component in self.bundle.of("instructions", "output", "source")]
         for kind, heading in HEADINGS.items():
             if items := self.bundle.of(kind):
                 parts.append(f"## {heading}\n" + "\n".join(map(_bullet, items)))

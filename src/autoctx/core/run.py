@@ -5,17 +5,30 @@ from datetime import UTC, datetime
 from typing import Any, Literal
 
 from autoctx.core.audit import Safeguards
+from autoctx.core.gauge import Gauge
+from autoctx.core.hashing import digest
 from autoctx.core.route import Role, Route
 from autoctx.core.spend import Caps
 from autoctx.core.text import score
 
 Status = Literal["running", "completed", "stopped", "failed", "interrupted"]
 DraftGate = Literal["rapid", "backpressure", "trend"]
+Mode = Literal["local", "dask", "ssh", "primeintellect"]
 GateDecision = Literal["advance", "rollback", "skip"]
 
 
 def now() -> str:
     return datetime.now(UTC).isoformat(timespec="milliseconds")
+
+
+def role_key(run_id: str, generation: int, role: Role, about: str = "") -> str:
+    """Of a role's call in the ledger."""
+    return digest("role", run_id, generation, role, about)
+
+
+def prompt_step(generation: int) -> str:
+    """The committed step that holds what the competitor was sent."""
+    return f"generation {generation}: prompt"
 
 
 @dataclass(frozen=True)
@@ -32,13 +45,47 @@ class Definition:
 
 
 @dataclass(frozen=True)
+class Rental:
+    """The paid sandbox that each job gets."""
+
+    image: str
+    region: str
+    gpu_type: str
+    gpu_count: int
+    gpu_name: str
+    """Part of the name that nvidia-smi must give."""
+    telemetry: tuple[str, ...]
+    minutes: int
+    cpu_cores: float
+    memory_gb: float
+    disk_gb: float
+    usd_per_hour: float
+    secrets: tuple[str, ...] = ()
+    """Only their names."""
+
+    @property
+    def most_usd(self) -> float:
+        return self.usd_per_hour * self.minutes / 60
+
+
+@dataclass(frozen=True)
 class Executor:
     """Where rollouts are played."""
 
-    mode: Literal["local", "dask"] = "local"
+    mode: Mode = "local"
     address: str = ""
-    """Of a Dask scheduler. Without one, `workers` processes start on this machine."""
+    """For ssh, or of a Dask scheduler. Without the latter, `workers` processes start on this machine."""
     workers: int = 2
+    ssh: str = "ssh"
+    python: str = "python3"
+    folder: str = ""
+    patience: float = 120.0
+    """A remote host's interpreter, its agent's folder, and the seconds that it may be silent."""
+    rental: Rental | None = None
+
+    @property
+    def remote(self) -> bool:
+        return self.mode in ("ssh", "primeintellect")
 
 
 @dataclass(frozen=True)
@@ -71,6 +118,8 @@ class RunConfig:
     single: bool = False
     """There is one case, so the result is an output and nothing can be confirmed."""
     written_by: str = ""
+    gauge: Gauge | None = None
+    """Set for a study, whose bundle is a source file and whose scores stand for measurements."""
 
 
 class Undertaking:
@@ -128,14 +177,17 @@ class Generation:
     evidence: list[str]
     """Ids of the learn cases that prompted the change."""
     status: str = "completed"
+    figures: str = ""
+    """In a study, the measurements behind the two scores."""
 
     @property
     def headline(self) -> str:
-        start = f"gen {self.generation_index}: score {score(self.parent_score)}"
+        child = f" -> {score(self.mean_score)}" if self.child else ""
+        start = f"gen {self.generation_index}: {self.figures or f'score {score(self.parent_score)}{child}'}"
         if self.child is None:
             return f"{start}, {self.reason}"
         kept = "kept" if self.gate_decision == "advance" else "rolled back"
-        return f"{start} -> {score(self.mean_score)}, {kept}: {self.change} ({self.proposer})"
+        return f"{start}, {kept}: {self.change} ({self.proposer})"
 
 
 @dataclass(frozen=True)

@@ -31,11 +31,18 @@ class Verdict:
     level: float
     """The chance of a false promotion that the trial was allowed; also that of each bound being wrong."""
     reason: str
+    span: float = 0.0
+    """Set in a study, where a difference d of scores stands for a ratio of 2 ** (d * span)."""
 
     def describe(self) -> str:
         if not self.pairs:
             return f"{self.decision}: {self.reason}"
+        effect, low, high = (amount(d, self.span) for d in (self.effect, self.low, self.high))
         return (
-            f"{self.decision}: {self.effect:+.3f} ({100 * (1 - 2 * self.level):.4g}% interval "
-            f"{self.low:+.3f} to {self.high:+.3f}) on {self.pairs} sealed pairs; {self.reason}"
+            f"{self.decision}: {effect} ({100 * (1 - 2 * self.level):.4g}% interval "
+            f"{low} to {high}) on {self.pairs} sealed pairs; {self.reason}"
         )
+
+
+def amount(difference: float, span: float) -> str:
+    return f"{2 ** (difference * span) - 1:+.1%}" if span else f"{difference:+.3f}"

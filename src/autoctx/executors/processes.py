@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import threading
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,6 +14,7 @@ from typing import IO
 from autoctx.core.errors import Halt
 
 Process = subprocess.Popen[bytes]
+MOST_KEPT = 1 << 28
 
 
 class Processes:
@@ -59,6 +61,20 @@ class Processes:
             self._live.add(process)
             self._tell(f"+{process.pid}")
         return process
+
+    def run(self, argv: Sequence[str], stdin: str, seconds: float) -> tuple[int | None, str]:
+        """The exit status, or None if time ran out; and all that it printed."""
+        with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as printed:
+            given.write(stdin.encode())
+            given.seek(0)
+            process, status = self.start(argv, stdin=given, output=printed), None
+            try:
+                with contextlib.suppress(subprocess.TimeoutExpired):
+                    status = process.wait(seconds)
+            finally:
+                self.end(process)
+            printed.seek(max(0, printed.seek(0, os.SEEK_END) - MOST_KEPT))
+            return status, printed.read().decode(errors="replace")
 
     def end(self, process: Process) -> None:
         with self._lock:

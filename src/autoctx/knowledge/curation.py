@@ -77,7 +77,7 @@ class Rules:
             return "names a component that is not in the playbook"
         if (target and target.pinned) or (delta.add and delta.add.pinned):
             return "touches pinned text"
-        if target and (target.kind == "strategy" or (delta.add and target.kind not in ADVICE)):
+        if target and (target.kind in ("strategy", "source") or (delta.add and target.kind not in ADVICE)):
             return f"is outside the editable region: it would replace the {target.kind}"
         if delta.add is None:
             return None
@@ -121,6 +121,10 @@ class Rules:
             return "gives a draft that is already in the pool"
         # With one or two components, any retirement would count as a collapse.
         learned = sum(not component.pinned for component in self.parent.components)
-        if learned > 2 and child.learned_tokens < LEAST_SHARE * self.parent.learned_tokens:
+        if (
+            learned > 2
+            and not child.of("source")
+            and child.learned_tokens < LEAST_SHARE * self.parent.learned_tokens
+        ):
             return f"shrinks the playbook below {LEAST_SHARE:.0%} of its size"
         return None

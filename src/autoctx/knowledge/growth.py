@@ -48,7 +48,7 @@ def indexing(
     adds_entries = any(delta.add and delta.add.kind in ENTRIES for delta in deltas)
     if (
         not (policy.by_query and adds_entries)
-        or parent.strategy
+        or parent.of("strategy", "source")
         or (parent.loading and parent.loading.indexed)
     ):
         return []

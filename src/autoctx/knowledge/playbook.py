@@ -33,6 +33,7 @@ SECTIONS: dict[Kind, str] = {
     "tactic": "Tactics (the later wins)",
     "program": "Programs",
     "output": "Output",
+    "source": "Source",
     "note": "Notes",
     "loading": "Loading by query",
     "precedent": "Precedents",
@@ -59,6 +60,8 @@ def marked(name: str, lines: list[str]) -> list[str]:
 def entry(component: Component) -> str:
     if component.kind == "program":
         return f"- [{component.id}] tools/{tool_file(component)}"
+    if component.kind == "source":
+        return f"- [{component.id}] {inline(component.topic)}"
     answer = ARROW + inline(component.answer) if component.kind in WORKED else ""
     routing = (
         " @" + inline(json.dumps(component.attributes, ensure_ascii=False)) if component.attributes else ""
@@ -100,7 +103,8 @@ def distance(one: str, other: str) -> int:
 def read_edit(bundle: Bundle, written: str, edited: str) -> list[Delta]:
     """New text counts wherever it was typed; outside the sections it becomes a lesson."""
     before, after = set(map(_key, written.split("\n"))), set(map(_key, edited.split("\n")))
-    deltas = [Delta(retire=c.id) for c in bundle.components if not c.pinned and _key(entry(c)) not in after]
+    loose = [c for c in bundle.components if not c.pinned and c.kind != "source"]
+    deltas = [Delta(retire=c.id) for c in loose if _key(entry(c)) not in after]
     kinds = {title.lower(): kind for kind, title in SECTIONS.items()}
     kind: Kind = "lesson"
     quoted: list[str] = []

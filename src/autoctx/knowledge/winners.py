@@ -68,7 +68,7 @@ def _decide(db: Database, trial: Trial, decision: Decision) -> None:
 
 def _next_draft(db: Database, trial: Trial) -> str:
     """After a prune the draft keeps what it had learned, less what was retired."""
-    if not trial.margin:
+    if trial.margin <= 0:
         return trial.candidate
     added, retired = bundles.load(db, trial.candidate).changes_from(bundles.load(db, trial.served))
     before = bundles.load(db, scenarios.get(db, trial.scenario).draft)

@@ -3,30 +3,29 @@
 import uuid
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
-from typing import Literal
 
 from autoctx.core.audit import AuditMode, Safeguards
 from autoctx.core.codec import encode
 from autoctx.core.errors import InputError
 from autoctx.core.route import Role, Route
 from autoctx.core.run import Definition, Executor, RunConfig
-from autoctx.core.settings import PREFIX, Settings, one_of
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.spend import Caps
+from autoctx.core.workspace import Workspace
 from autoctx.gates.budget import BUDGET
 from autoctx.knowledge.growth import Policy
+from autoctx.launch.executor import NOT_ON_DASK, executor_of
 from autoctx.launch.options import Options
 from autoctx.launch.preparation import Prepared
 from autoctx.ledger.models import check_route
 from autoctx.providers import limits, routing
 from autoctx.scenarios.data.options import Functions
-from autoctx.scenarios.registry import options_of
+from autoctx.scenarios.registry import KERNEL, options_of
 from autoctx.store import runs
 from autoctx.store.database import Database
 
 CONCURRENCY = 4
 WIDEST_MARGIN = 0.25
-MODES: tuple[Literal["local", "dask"], ...] = ("local", "dask")
 
 
 @dataclass(frozen=True)
@@ -52,27 +51,30 @@ def check_routes(settings: Settings, routes: Iterable[Route], caps: Caps) -> Non
 
 
 def configure(
-    settings: Settings, prepared: Prepared, options: Options, shared: Shared | None = None
+    workspace: Workspace, prepared: Prepared, options: Options, shared: Shared | None = None
 ) -> RunConfig:
     """A lone run is a campaign of one."""
-    shared, scenario = shared or Shared(), prepared.scenario
+    settings, shared, scenario = workspace.settings, shared or Shared(), prepared.scenario
     size = scenario.round_size
     if options.max_rollouts and not scenario.single:
         size = max(4, min(size, options.max_rollouts // shared.scenarios // 12))  # small rounds learn more
     config = settle(settings, prepared.definition, prepared.routes, options, size)
+    if scenario.gauge:  # measurements would disturb each other
+        least = config.min_delta * scenario.unit + scenario.least_gain
+        config = replace(config, gauge=scenario.gauge, min_delta=least, concurrency=options.concurrency or 1)
     audit = shared.audit or ("required" if settings.flag("CAMPAIGN_AUDITOR_ENABLED", False) else "rules")
     route = None if audit == "rules" else auditor_for(settings, config, options.price)
     check_routes(settings, [route] if route else [], config.caps)
     return replace(
         config,
         generations=prepared.generations if options.gens is None else options.gens,
-        round_size=1 if scenario.single else config.round_size,
+        round_size=scenario.round_size if scenario.single or scenario.gauge else config.round_size,
         gate="rapid" if scenario.single else config.gate,
         by_query=config.by_query and scenario.by_query,
         threshold=scenario.threshold,
         single=scenario.single,
         written_by=scenario.written_by,
-        executor=Executor() if scenario.single else executor_for(settings, prepared.functions),
+        executor=Executor() if scenario.single else executor_for(workspace, config, prepared.functions),
         night=shared.night,
         false_promotions=shared.false_promotions / shared.scenarios,
         safeguards=Safeguards(audit, route, shared.audit_seconds, shared.approval),
@@ -87,18 +89,20 @@ def auditor_for(settings: Settings, config: RunConfig, prices: list[str]) -> Rou
     return routing.auditor(settings, routing.parse_prices(prices), proposers)
 
 
-def executor_for(settings: Settings, functions: Functions, stored: Executor | None = None) -> Executor:
-    """Today's setting wins over a stored one: a cluster comes and goes, and the results are the same."""
-    mode = settings.find("EXECUTOR_MODE")
-    if mode is None:
-        executor = stored or Executor()
-    else:
-        address, workers = settings.text("DASK_ADDRESS", ""), settings.number("DASK_WORKERS", 2, 1)
-        executor = Executor(one_of(mode, MODES), address, workers)
-    if executor.mode == "dask" and find_spec("prefect_dask") is None:
-        raise InputError("Dask is not installed. From autoctx's folder, run pip install '.[dask]'.")
-    if executor.mode == "dask" and (functions.agent or functions.scorer):
-        raise InputError("A Python object cannot go to a Dask worker. Name it as module:function.")
+def executor_for(
+    workspace: Workspace, config: RunConfig, functions: Functions, stored: Executor | None = None
+) -> Executor:
+    executor, options = executor_of(workspace, stored), options_of(config.definition)
+    if executor.mode != "local" and (functions.agent or functions.scorer):
+        where = "a remote host" if executor.remote else "a Dask worker"
+        raise InputError(f"A Python object cannot go to {where}. Name it as module:function.")
+    if executor.mode == "dask" and config.definition.plugin == KERNEL:
+        raise InputError(NOT_ON_DASK)
+    if executor.remote and options and (options.route or options.panel):
+        raise InputError(
+            f"These rollouts call a model, and a remote host cannot claim such calls. Set "
+            f"{PREFIX}EXECUTOR_MODE to local or dask."
+        )
     return executor
 
 

@@ -68,7 +68,7 @@ def settled(
                 f"There is too little data: {count(len(prepared.learn + prepared.sealed), 'distinct row')}. "
                 "At least two must fall on the learn side and not be must-pass, so give ten or more."
             )
-        return prepared, configure(place.settings, prepared, options, shared), run_id
+        return prepared, configure(place, prepared, options, shared), run_id
     except BaseException:
         prepared.scenario.close()
         raise
@@ -146,7 +146,7 @@ def reopened(
             yield None
             return
         if not config.single:
-            config = replace(config, executor=executor_for(place.settings, functions, stored.executor))
+            config = replace(config, executor=executor_for(place, config, functions, stored.executor))
         check_routes(place.settings, config.routes.values(), config.caps)
         if config.caps != stored.caps:
             check_new_caps(config.caps, stored.caps, claims.total(db, run_id))

@@ -69,9 +69,18 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
     except ValidationError as error:
         first = error.errors()[0]
         flag = "--" + str(first["loc"][0]).replace("_", "-")
+        if first["type"] == "missing":
+            raise InputError(f"{flag} is required.") from error
         if first["type"] == "extra_forbidden":
             raise InputError(f"There is no option {flag}.") from error
         raise InputError(f"{flag} cannot be {first['input']!r}: {first['msg'].lower()}.") from error
+
+
+def parted(model: type[Model], values: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
+    """A command's own options, checked; and the rest, which any run takes."""
+    own = model.model_fields.keys() - Extension.model_fields.keys()
+    rest = {name: value for name, value in values.items() if name not in own}
+    return checked(model, {name: value for name, value in values.items() if name in own}), rest
 
 
 def caps_left(limits: Mapping[str, Any], spent: Spend | None, minutes: float, rest: str) -> dict[str, Any]:

@@ -11,12 +11,13 @@ from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.launch.configuration import create_run, new_run_id
 from autoctx.ledger.books import Books
+from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
 from autoctx.ledger.stop import Stop
 from autoctx.providers import limits
 from autoctx.reports.events import EventLog, Listener
-from autoctx.store import locks, runs
+from autoctx.store import locks, rentals, runs
 from autoctx.store.database import Database
 
 
@@ -48,12 +49,20 @@ def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None
         log.tick(Spend.of(books.total).describe())
 
     ledger.on_wait = show
+    models = Models(ledger, settings)
+    models.jobs = Jobs(ledger, config, log.workspace)
+    if config.executor.rental and (left := [r for r in rentals.unresolved(log.db) if r.run_id != log.run_id]):
+        log.warn(
+            f"The sandbox request {left[0].label} of {left[0].run_id} is still open, and may be costing "
+            "money. Resume that run, or see `autoctx sandboxes list`."
+        )
     with (
         closing(books),
+        closing(models.jobs),
         nullcontext() if stop else books.stop.on_signal(signal.SIGINT, lambda: "interrupted"),
         log.db.bursts(),
     ):
-        yield Models(ledger, settings)
+        yield models
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from autoctx.launch.preparation import Prepared
 from autoctx.providers import prices
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.kernels.study import KernelStudy
 from autoctx.store import runs
 from autoctx.store.database import Database
 from autoctx.tasks.allowance import reserve
@@ -46,6 +47,8 @@ class Plan:
     usd: float | None
     """With `generations` and `rollouts`, an estimate."""
     warnings: list[str]
+    study: str = ""
+    """What a study measures, and where. It takes the place of the lines on the agent and the gain."""
 
     def lines(self) -> list[str]:
         by_model: dict[str, list[str]] = {}
@@ -58,6 +61,10 @@ class Plan:
             if self.smallest_gain
             else "can confirm no gain"
         )
+        if self.study:
+            proposers = f"Proposers: the tuner, and {models}." if models else "The tuner alone proposes."
+            plan = f"Plan: about {count(self.generations, 'generation')}, {cost}."
+            return [f"{self.scenario}: {self.study}", proposers, plan]
         if self.learn_cases == 1 and not self.sealed_cases:
             return [f"Agent: {self.agent}.", *([f"Models: {models}."] if models else [])]
         return [
@@ -93,8 +100,8 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     warnings = [*prepared.notes, *_dollar_warnings(config, each)]
     if runs.latest_epoch(db, config.definition.name) not in (None, prepared.scenario.epoch):
         warnings.append(
-            "The agent, or how it is scored, is not that of the last run. So this starts a new epoch: "
-            "the best draft goes on, and no earlier score is compared with a new one."
+            "The agent, or how or where it is scored, is not that of the last run. So this starts a new "
+            "epoch: the best draft goes on, and no earlier score is compared with a new one."
         )
     full_round = 2 * min(prepared.scenario.round_size, len(prepared.learn))
     if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round and not config.single:
@@ -105,7 +112,7 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     if (
         (gain is None or gain > (0.75 * prepared.scenario.clip if prepared.scenario.judge else 0.5))
         and pairs == len(trial.units)
-        and not config.single
+        and not (config.single or config.gauge)
     ):
         usual = USUAL_JUDGED_GAIN if prepared.scenario.judge else USUAL_GAIN
         scale = prepared.scenario.clip if prepared.scenario.judge else 1
@@ -117,6 +124,10 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     writers = ("competitor", "analyst") if prepared.scenario.craft else ("analyst", "coach")
     roles = [_role_cost(route) for role, route in config.routes.items() if role in writers]
     costs = [each and each * rollouts, *(cost and cost * generations / 2 for cost in roles)]
+    rent = config.executor.rental.most_usd if config.executor.rental else 0.0
+    costs.append(rent * (generations + 2) * (1 if prepared.scenario.runs_jobs else 4))
+    if caps.max_usd is not None and rent > caps.max_usd / 3:
+        warnings.append(f"Each sandbox has to reserve ${rent:.2f}, so this --max-usd may end the run early.")
     return Plan(
         scenario=config.definition.name,
         agent=agent,
@@ -130,7 +141,16 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
         rollouts=rollouts,
         usd=None if None in costs else min(sum(filter(None, costs)), caps.max_usd or math.inf),
         warnings=warnings,
+        study=_study(prepared, pairs, trial.level),
     )
+
+
+def _study(prepared: Prepared, pairs: int, level: float) -> str:
+    scenario, guiding = prepared.scenario, len(prepared.learn)
+    if not scenario.gauge:
+        return ""
+    what = f"shapes on {scenario.options.hardware}" if isinstance(scenario, KernelStudy) else "seeds"
+    return f"{guiding} {what} guide the search. Up to {pairs} fresh ones confirm it, at level {level:.3g}."
 
 
 def _dollar_warnings(config: RunConfig, each: float | None) -> Iterator[str]:

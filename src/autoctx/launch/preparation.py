@@ -1,5 +1,6 @@
 """Reads what the user named into a scenario that is ready to run. Nothing is stored or spent."""
 
+import json
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -16,15 +17,19 @@ from autoctx.gates.split import split
 from autoctx.launch import data_source, spec_source
 from autoctx.launch.described import Described, refuse_unused
 from autoctx.launch.options import FOR_AGENTS, FOR_ROWS, Options
+from autoctx.launch.studies import Asked, require_proposer
 from autoctx.providers import routing
 from autoctx.scenarios import registry, spec_files
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.data.options import GIVEN, JUDGE, RULES, Functions
-from autoctx.store import bundles, cases, scenarios
+from autoctx.store import bundles, cases, scenarios, trials
 from autoctx.store.database import Database
 
-Source = str | Path | data_source.Rows | Described
+Source = str | Path | data_source.Rows | Described | Asked
 CHAMPIONS = 3
+EDIT_TOKENS = 1500
+IDENTITY = ("start", "family", "device", "metric", "lower_is_better")
+"""What a study's drafts and served source would mean nothing without."""
 NO_MODEL = (
     f"needs a model, and none is set. Set {PREFIX}AGENT_PROVIDER to anthropic, openai or openrouter, with "
     f"that vendor's key; or for a local server, to openai-compatible, with {PREFIX}AGENT_BASE_URL and "
@@ -75,6 +80,11 @@ def prepare(
     """The caller closes the scenario. For `measuring`, a saved judge is not replaced by today's."""
     if isinstance(source, str) and is_plugin(db, source):
         return _plugin(db, source, options, routes)
+    saved = scenarios.find(db, source) if isinstance(source, str) else None
+    if saved and saved.definition.plugin in registry.STUDIES:
+        source = Asked(saved.definition.name, saved.definition.plugin, saved.definition.options)
+    if isinstance(source, Asked):
+        return _study(workspace, db, source, options, routes, measuring)
     found = source if isinstance(source, Described) else _described(workspace, db, source, options)
     data, kind = found.options, registry.WITH_AGENT[found.plugin]
     by_table = data.agent == RULES and not kind.needs_agent
@@ -159,3 +169,33 @@ def _plugin(db: Database, name: str, options: Options, routes: dict[Role, Route]
     learn, sealed = split(list({case.id: case for case in drawn}.values()), cases.seen(db))
     definition = Definition(name, name, "{}", cases.digest_of(learn), cases.digest_of(sealed))
     return Prepared(definition, scenario, learn, sealed, routes, [])
+
+
+def _study(
+    workspace: Workspace,
+    db: Database,
+    asked: Asked,
+    options: Options,
+    routes: dict[Role, Route],
+    measuring: bool,
+) -> Prepared:
+    refuse_unused(options, (*FOR_ROWS, *FOR_AGENTS), "is not for a study of a source file")
+    name, start = _name(db, options.name or asked.name), json.loads(asked.options)["start"]
+    if saved := scenarios.find(db, name):
+        before = saved.definition
+        same = [json.loads(before.options).get(key) == json.loads(asked.options).get(key) for key in IDENTITY]
+        if before.plugin != asked.plugin or not all(same):
+            raise InputError(f"{name!r} is already a study of something else. Give this one another --name.")
+    if not measuring:
+        require_proposer(start, "competitor" in routes)
+    study = registry.open_study(asked.plugin, asked.options, workspace)
+    learn, sealed = study.cases(sum(trial.level > 0 for trial in trials.every(db)))  # fresh for any study
+    definition = Definition(
+        name, asked.plugin, asked.options, cases.digest_of(learn), cases.digest_of(sealed)
+    )
+    writer: dict[Role, Route] = {
+        role: replace(route, max_output_tokens=max(route.max_output_tokens, EDIT_TOKENS))
+        for role, route in routes.items()
+        if role == "competitor"
+    }
+    return Prepared(definition, study, learn, sealed, writer, asked.notes)

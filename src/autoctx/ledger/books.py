@@ -5,7 +5,7 @@ import time
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, reduce
 
 from autoctx.core.errors import AutoctxError, Halt
 from autoctx.core.spend import Caps, Charge
@@ -18,6 +18,8 @@ from autoctx.store.database import Database
 
 JOURNAL_BYTES = 2_000_000
 PATIENCE = 0.5
+JOB = "job"
+"""The purpose of a claim that is taken up again, and not made anew, when it was left in doubt."""
 
 
 @dataclass
@@ -51,12 +53,13 @@ class Books:
             self._next = claims.next_number(db, run_id)
             state, self._stopped = runs.state(db, run_id), runs.stop_requested(db, run_id)
             self._remembered = Remembered(db, run_id, state.failures_from)
+            self._abandoned = {claim.number: claim for claim in claims.unsettled(db, run_id, JOB)}
+        self.failures_from = state.failures_from
         self._pen = journal.Pen(db)
         self._earlier = state.seconds
         self._since: float | None = started
         self._broken: BaseException | None = None
         self._open: dict[int, Claim] = {}
-        self._abandoned: dict[int, Claim] = {}
         self._queue: list[_Entry] = []
         self._queue_lock = threading.Lock()
         self._writer = threading.RLock()
@@ -102,6 +105,8 @@ class Books:
 
         Raises Halt when it may not be made.
         """
+        if purpose == JOB and (earlier := self._take_up(key)):
+            return earlier
         reply = self._submit(_Entry(Claim(-1, key, purpose, reserve), endpoint))
         if isinstance(reply, float):
             time.sleep(min(reply, PATIENCE))
@@ -110,6 +115,27 @@ class Books:
             with self._settled:  # open claims hold the money, and may not need all of it
                 self._settled.wait(PATIENCE if self._open else 0)
         return reply
+
+    def _take_up(self, key: str) -> Claim | None:
+        """No cap or stop applies, since it is reserved already and may be running."""
+        with self._writer:
+            claim = next((claim for claim in self._abandoned.values() if claim.key == key), None)
+            if claim:
+                self._open[claim.number] = self._abandoned.pop(claim.number)
+        return claim
+
+    @property
+    def in_jobs(self) -> Charge:
+        """What jobs that are still to be taken up have reserved."""
+        return reduce(Charge.plus, (c.charge for c in self._abandoned.values() if c.purpose == JOB), Charge())
+
+    def unsettled(self, number: int) -> Claim | None:
+        return self._abandoned.get(number)
+
+    def recall(self, key: str) -> Result | None:
+        with self._writer:
+            self._remembered.follow(self._pen.end())
+            return self._remembered.find([key]).get(key)
 
     def commit(self, result: Result) -> None:
         self._submit(_Entry(result))

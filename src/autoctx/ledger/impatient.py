@@ -5,6 +5,7 @@ from concurrent.futures import wait
 from typing import TypeVar
 
 from autoctx.core.errors import Halt
+from autoctx.core.spend import Charge
 from autoctx.executors.deadline import in_background
 from autoctx.ledger.ledger import Call, Ledger
 from autoctx.store.claims import Claim, Result
@@ -23,9 +24,9 @@ class ImpatientLedger(Ledger):
         if reason := self._give_up():
             raise Halt(reason)
 
-    def _ask(self, call: Call[T]) -> Claim | Result | None:
+    def _ask(self, key: str, purpose: str, reserve: Charge, endpoint: str) -> Claim | Result | None:
         self._check()
-        return super()._ask(call)
+        return super()._ask(key, purpose, reserve, endpoint)
 
     def _halted(self) -> bool:
         return bool(self._give_up()) or super()._halted()

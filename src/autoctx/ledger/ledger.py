@@ -63,7 +63,7 @@ class Ledger:
         pause = 0.0
         while True:
             self._back_off(pause)
-            claim = self._claim(call)
+            claim = self.claim(call.key, call.purpose, call.reserve, call.endpoint)
             if isinstance(claim, Result):
                 if claim.state != "done":
                     raise CallError(claim.value, billed=claim.state == "failed")
@@ -83,13 +83,13 @@ class Ledger:
                     self.books.cool_off(call.endpoint, min(error.wait or pause, LONGEST_WAIT))
                     pause = 0.0
 
-    def _claim(self, call: Call[T]) -> Claim | Result:
-        while (claim := self._ask(call)) is None:
+    def claim(self, key: str, purpose: str, reserve: Charge, endpoint: str = "") -> Claim | Result:
+        while (claim := self._ask(key, purpose, reserve, endpoint)) is None:
             pass
         return claim
 
-    def _ask(self, call: Call[T]) -> Claim | Result | None:
-        return self.books.claim(call.key, call.purpose, call.reserve, call.endpoint)
+    def _ask(self, key: str, purpose: str, reserve: Charge, endpoint: str) -> Claim | Result | None:
+        return self.books.claim(key, purpose, reserve, endpoint)
 
     def _halted(self) -> bool:
         return bool(self.books.halted) or self.books.seconds_left <= 0

@@ -9,6 +9,7 @@ from autoctx.core.route import Reply, Request, Route
 from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.spend import Caps, Charge
 from autoctx.executors.deadline import within
+from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Call, Ledger, PaidError
 from autoctx.providers import prices
 from autoctx.providers.client import Client, connect
@@ -39,6 +40,9 @@ def without_thinking(reply: Reply) -> Reply:
 
 
 class Models:
+    jobs: Jobs
+    """Set where the books are a run's own."""
+
     def __init__(
         self, ledger: Ledger, settings: Settings, clients: dict[Route, Client] | None = None
     ) -> None:

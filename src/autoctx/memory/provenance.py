@@ -99,7 +99,7 @@ def stories(db: Database, name: str, draft: Bundle) -> Stories:
             [g for g in generations.of_scenario(db, name) if g.child],
             scenarios.servings(db, name),
         )
-        proven = [trial for trial in trials.of_scenario(db, name) if trial.promoted and not trial.margin]
+        proven = [trial for trial in trials.of_scenario(db, name) if trial.promoted and trial.margin <= 0]
         wanted = [digest for g in rows for digest in (g.parent, g.child) if digest]
         known = bundles.load_all(db, wanted + [serving.bundle for serving in servings])
         given, outcomes = notes.reaching(db, name), notes.outcomes(db, name)

@@ -63,7 +63,7 @@ def history_of(db: Database, name: str) -> History:
                     candidate=trial.candidate,
                     change=describe_change(bundles.load(db, trial.served), candidate),
                     verdict=trial.verdict,
-                    credit=credit(incumbent, candidate) if trial.promoted and not trial.margin else {},
+                    credit=credit(incumbent, candidate) if trial.promoted and trial.margin <= 0 else {},
                 )
             )
     return History(name, servings[-1].bundle, servings, records)

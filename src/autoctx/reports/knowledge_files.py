@@ -62,6 +62,8 @@ def _write_playbook(workspace: Workspace, db: Database, name: str, policy: Polic
             for edit in edits:
                 files.write(path.parent / "edits" / f"{edit.digest}.md", edit.content)
             files.write(path, text)
+            for source in known[history.served].of("source"):
+                files.write(path.parent / source.topic, source.text)
             _write_bundles(workspace.active_file(name), history, rows, known, parents, draft)
         break
     hints = [playbook.entry(hint) for hint in known[history.served].of("hint")]
@@ -136,9 +138,10 @@ def _playbook(
     lines += playbook.render(known[history.served], _evidence(history, rows, known))
 
     def outcome(row: Generation) -> str:
+        scores = inline(row.figures) or f"{score(row.parent_score)} to {score(row.mean_score)}"
         return (
-            f"- {inline(row.change)}: {score(row.parent_score)} to {score(row.mean_score)}, better on "
-            f"{row.wins} and worse on {row.losses} of {count(row.cases, 'case')}; {row.reason} "
+            f"- {inline(row.change)}: {scores}, better on "
+            f"{row.wins} and worse on {row.losses} of {count(row.cases, 'case')}; {inline(row.reason)} "
             f"({_place(row)})"
         )
 

@@ -11,9 +11,11 @@ from autoctx.core.rubric import JudgeCheck
 from autoctx.core.run import RunConfig, Status
 from autoctx.core.settings import PREFIX
 from autoctx.core.spend import Spend
+from autoctx.core.study import StudyResult
 from autoctx.core.text import count
 from autoctx.core.verdict import Verdict
 from autoctx.reports.best_output import best_of
+from autoctx.reports.study import study_of
 from autoctx.store import bundles, claims, generations, holds, runs, scenarios, trials
 from autoctx.store.database import Database
 
@@ -94,6 +96,8 @@ class RunResult:
     single: bool = False
     """It worked on one output or one goal, so there is nothing to confirm or serve."""
 
+    study: StudyResult | None = None
+
     @property
     def held(self) -> bool:
         return self.verdict is not None and self.verdict.decision == "held"
@@ -117,6 +121,7 @@ class RunResult:
                 lines.append(f"Before serving: {self.hold.describe()}.")
         elif self.status == "completed":
             lines.append(f"Verdict: no trial was held: {self.note or 'the caps left no room for one'}.")
+        lines += self.study.lines() if self.study else []
         if self.cases_written_by and not (self.verdict and self.verdict.pairs):
             lines.append(f"The cases were written by {self.cases_written_by}, and may be unlike real ones.")
         return [*lines, *self._judging(), f"Cost: {self.spend.describe()}.", *self._next_steps()]
@@ -140,7 +145,11 @@ class RunResult:
     def _next_steps(self) -> list[str]:
         name, run = shlex.quote(self.scenario), shlex.quote(self.run_id)
         steps = []
-        if self.promoted and self.has_tools:
+        if self.promoted and self.study:
+            steps.append(
+                f"Use it: {self.study.file} in knowledge/{self.scenario}/, or autoctx context {name}."
+            )
+        elif self.promoted and self.has_tools:
             steps.append(f"Use it, with its tools: autoctx.answer({self.scenario!r}, INPUT, agent).")
         elif self.promoted:
             flag, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
@@ -199,6 +208,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
             cases_written_by=config.written_by,
             has_tools=bool(bundles.load(db, served).of("program")),
             single=config.single,
+            study=study_of(db, run_id, config, trial) if config.gauge else None,
         )
         return result if config.threshold is None else _judged(db, result, config.threshold)
 

@@ -4,12 +4,13 @@ import json
 from dataclasses import asdict
 
 from autoctx.core.bundle import Bundle
+from autoctx.core.codec import decode
 from autoctx.core.context import Context
-from autoctx.core.run import Generation
+from autoctx.core.run import Generation, RunConfig
 from autoctx.core.text import score
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import playbook
-from autoctx.reports import files
+from autoctx.reports import files, study_files
 from autoctx.reports.result import result_of
 from autoctx.retrieval.query import Query
 from autoctx.retrieval.view import view
@@ -39,6 +40,7 @@ def report(db: Database, run_id: str) -> str:
     ]
     if warnings := dict.fromkeys(event.message for event in events if event.event == "warning"):
         lines += ["", "## Warnings", "", *(f"- {playbook.inline(warning)}" for warning in warnings)]
+    lines += study_files.section(result.study, study_files.series_of(db, run_id)) if result.study else []
     lines += [
         "",
         "## Generations",
@@ -52,7 +54,9 @@ def report(db: Database, run_id: str) -> str:
     ]
     for row in rows:
         cells = [row.generation_index, row.proposer or "-", playbook.inline(row.change).replace("|", "\\|")]
-        cells += [score(row.parent_score), score(row.mean_score if row.child else None), row.wins, row.losses]
+        scores = [score(row.parent_score), score(row.mean_score if row.child else None)]
+        figures = [*playbook.inline(row.figures).split(" -> "), "-"][:2]
+        cells += [*(figures if row.figures else scores), row.wins, row.losses]
         lines.append("| " + " | ".join(map(str, [*cells, round(row.elo), row.gate_decision])) + " |")
     return "\n".join(lines) + "\n"
 
@@ -75,4 +79,9 @@ def write_run(workspace: Workspace, db: Database, run_id: str) -> None:
     files.write_json(folder / "artifacts" / "result.json", asdict(result))
     if result.best_output is not None:
         files.write(folder / "artifacts" / "best_output.md", result.best_output)
+    if result.study:
+        config = decode(RunConfig, runs.state(db, run_id).config)
+        study_files.write_lineage(folder / "artifacts", db, run_id, config)
+        if result.study.hardware and (series := study_files.series_of(db, run_id)):
+            files.write(folder / "artifacts" / "shapes.svg", study_files.plot(result.study, series))
     files.write(folder / "artifacts" / "draft.md", str(Context(view(known[result.draft], Query()))))

@@ -113,6 +113,24 @@ def in_doubt(db: Database, run_id: str, *, live: bool) -> int:
     )
 
 
+def unsettled(db: Database, run_id: str, purpose: str) -> list[Claim]:
+    rows = _query(
+        db,
+        f"SELECT number, key, purpose, {', '.join(_CHARGE)} FROM claims "
+        "ANTI JOIN results USING (run_id, number) WHERE run_id = ? AND purpose = ?",
+        run_id,
+        purpose,
+    )
+    return [Claim(number, key, purpose, Charge(*charge)) for number, key, purpose, *charge in rows]
+
+
+def receipt(db: Database, run_id: str, key: str) -> tuple[Result, str] | None:
+    """A call that succeeded, with its cost, and when it was committed."""
+    sql = f"SELECT number, value, created_at, {', '.join(_CHARGE)} FROM results "
+    rows = _query(db, sql + "WHERE run_id = ? AND key = ? AND state = 'done'", run_id, key)
+    return next(((Result(n, key, "done", value, Charge(*cost)), at) for n, value, at, *cost in rows), None)
+
+
 def spend_of(db: Database, run: Run) -> Spend:
     with db.transaction():
         return Spend.of(total(db, run.run_id), in_doubt(db, run.run_id, live=run.status == "running"))

@@ -9,7 +9,7 @@ from autoctx.core.run import Event, Run, RunConfig, now, orphaned
 from autoctx.store import locks
 from autoctx.store.database import Database
 
-Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect", "audit", "judge", "design"]
+Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect", "audit", "judge", "design", "transfer"]
 _RUN = ", ".join(field.name for field in fields(Run))
 
 

@@ -30,9 +30,16 @@ class Trial:
     updated_at: str
     verdict: Verdict | None = None
     margin: float = 0.0
-    """Above 0, the candidate only has to be no worse than the incumbent by this much."""
+    """Above 0, the candidate only has to be no worse than the incumbent by this much. Below, better."""
     replaces: str | None = None
     saving: str = ""
+    floor: float = 0.0
+    span: float = 0.0
+
+    @property
+    def terms(self) -> tuple[int, float, float, float, float]:
+        """As the promotion test takes them."""
+        return self.planned, self.level, self.clip, self.margin, self.floor
 
     @property
     def served(self) -> str:
@@ -54,8 +61,8 @@ class Trial:
 def _select(db: Database, where: str, *parameters: object) -> list[Trial]:
     rows = db.query(
         "SELECT (id, run_id, scenario, epoch, incumbent, candidate, case_set, planned, clip, "
-        "level, state, created_at, updated_at), (decision, effect, low, high, pairs, level, reason), "
-        f"margin, replaces, saving FROM trials WHERE {where} ORDER BY id",
+        "level, state, created_at, updated_at), (decision, effect, low, high, pairs, level, reason, span), "
+        f"margin, replaces, saving, floor, span FROM trials WHERE {where} ORDER BY id",
         *parameters,
     )
     values: list[list[Any]] = [[*row, Verdict(*v) if v[0] else None, *terms] for row, v, *terms in rows]
@@ -90,7 +97,7 @@ def next_id(db: Database) -> int:
 def add(db: Database, trial: Trial) -> None:
     row = asdict(trial)
     verdict = row.pop("verdict") or {}
-    db.insert("trials", [row | verdict])
+    db.insert("trials", [verdict | row])
 
 
 def set_state(db: Database, trial_id: int, state: State, verdict: Verdict | None = None) -> None:

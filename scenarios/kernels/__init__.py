@@ -1,0 +1,1 @@
+"""Kernel studies: the worker that checks and times, the shapes, and the starting kernels."""

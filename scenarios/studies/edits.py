@@ -1,0 +1,57 @@
+"""Reads a model's reply as an edit of a source file, and the region of a file that may be edited."""
+
+import ast
+import re
+
+START, END = "EVOLVE-START", "EVOLVE-END"
+FORM = """Reply with one sentence on what you expect to gain, and then the edit, in blocks like this:
+
+<<<<<<< SEARCH
+lines that the file has exactly once
+=======
+the lines to put in their place
+>>>>>>> REPLACE
+
+Or give all of the {what} anew, in one fenced block of code."""
+BLOCK = re.compile(r"^<{5,} ?SEARCH *\n(.*?)^={5,} *\n(.*?)^>{5,} ?REPLACE *$", re.DOTALL | re.MULTILINE)
+FENCE = re.compile(r"^ *```[\w+#-]* *\n(.*?)^ *``` *$", re.DOTALL | re.MULTILINE)
+
+
+def regions(source: str) -> tuple[str, str, str]:
+    """What comes before the editable lines, those, and what follows. With no markers, all is editable."""
+    lines = source.splitlines(keepends=True)
+    starts, ends = ([n for n, line in enumerate(lines) if mark in line] for mark in (START, END))
+    if not (starts or ends):
+        return "", source, ""
+    if len(starts) != 1 or len(ends) != 1 or starts[0] >= ends[0]:
+        raise ValueError(f"it must have one line with {START}, and a later one with {END}")
+    return "".join(lines[: starts[0] + 1]), "".join(lines[starts[0] + 1 : ends[0]]), "".join(lines[ends[0] :])
+
+
+def edited(source: str, reply: str) -> str:
+    """Raises ValueError. Whether the result keeps to the region is for the caller to check."""
+    reply = reply.replace("\r\n", "\n")
+    if blocks := BLOCK.findall(reply):
+        for old, new in blocks:
+            times = f"\n{source}".count(f"\n{old}") if old.strip() else 0
+            if times != 1:
+                found = f"{times} times" if times else "nowhere"
+                raise ValueError(f"the lines to replace, {old.strip()[:60]!r}, are {found} in the file")
+            source = f"\n{source}".replace(f"\n{old}", f"\n{new}")[1:]
+        return source
+    if not (fenced := FENCE.findall(reply)) or "<<<<<" in reply:
+        raise ValueError("it holds neither a whole SEARCH/REPLACE block nor a fenced block of code")
+    code: str = max(fenced, key=len)
+    (before, _, after), (head, middle, tail) = regions(source), regions(code)
+    if head.count("\n") > 1 or tail.count("\n") > 1:  # the whole file
+        return code
+    return before + middle + after
+
+
+def parsed(source: str) -> ast.Module:
+    try:
+        return ast.parse(source)
+    except SyntaxError as error:
+        raise ValueError(f"line {error.lineno} is not Python: {error.msg}") from None
+    except (RecursionError, MemoryError):
+        raise ValueError("it is nested too deeply") from None
