@@ -45,7 +45,8 @@ def reserve(config: RunConfig, trial: Design, gain: float, whole: float) -> int:
     """Rollouts for the qualifier and a trial of this gain; at most half of the `whole` budget."""
     if len(trial.units) < power.fewest_pairs(trial.level):
         return 0
-    needed = power.pairs_needed(power.for_gain(max(gain, LEAST_GAIN)), trial.level) or len(trial.units)
+    gain = min(max(gain, LEAST_GAIN), 1.0)  # a study's gain can be many whole wins
+    needed = power.pairs_needed(power.for_gain(gain), trial.level) or len(trial.units)
     pairs = min(len(trial.units), 1.5 * needed)
     return int(min(pairs * trial.rollouts_per_pair + 2 * QUALIFYING_ROUNDS * config.round_size, whole / 2))
 
