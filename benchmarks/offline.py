@@ -19,6 +19,7 @@ from autoctx.launch.configuration import configure
 from autoctx.launch.options import Options
 from autoctx.launch.preparation import Prepared
 from autoctx.ledger.books import Books
+from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
 from autoctx.reports.events import EventLog
@@ -58,4 +59,5 @@ def session_for(agent: Agent, rows: list[Case], **options: object) -> Iterator[S
         config = configure(place, prepared, Options(**options))
         opening.register(place, db, "run", config, prepared)
         models = Models(Ledger(Books(db, "run", config.caps, time.monotonic()), 1, 0), place.settings)
+        models.jobs = Jobs(models.ledger, config, place)
         yield Session(config, prepared.scenario, models, EventLog(place, db, "run", None))

@@ -91,8 +91,10 @@ def tournament_round(
         session.must_pass + session.search.regressions,
         ring.cursor + len(order),
     )
+    # A study's figures are comparable between generations only over all of its few cases.
+    block = size if session.scenario.gauge else draft.block(size)
     while draft.in_doubt(played.differences, size):
-        wanted = min(draft.block(size), most - len(played.differences))
+        wanted = min(block, most - len(played.differences))
         cases = ring.next_cases(order, wanted, usable, min(MOST_SCANNED, end - ring.cursor))
         new = play_round(session, parent, child, cases + guards)
         played, guards = Round(played.parent + new.parent, played.child + new.child), []

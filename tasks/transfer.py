@@ -40,13 +40,9 @@ def crossings(home: KernelOptions, hardware: str, before: str, after: str) -> It
             return
 
 
-def try_crossing(log: EventLog, models: Models, crossing: Crossing) -> None:
+def try_crossing(log: EventLog, models: Models, winner: str, crossing: Crossing) -> None:
     """Each is tried once, so that asking again is no way to a better answer."""
-    place = {
-        "axis": crossing.axis,
-        "target": crossing.target,
-        "kernel": KernelStudy(crossing.options).bundle(crossing.after).digest,
-    }
+    place = {"axis": crossing.axis, "target": crossing.target, "kernel": winner}
     if any(
         e.event == "transfer_tried" and place.items() <= e.data.items()
         for e in runs.events(log.db, log.run_id)

@@ -18,7 +18,7 @@ def transfer(session: Session, options: KernelOptions) -> None:
     before, after = (source_of(session.bundle(bundle)) for bundle in (trial.incumbent, trial.candidate))
     try:
         for crossing in crossings(options, options.hardware, before, after):
-            try_crossing(session.log, session.models, crossing)
+            try_crossing(session.log, session.models, trial.candidate, crossing)
     except Halt as halt:
         if halt.on_request:
             raise

@@ -172,3 +172,10 @@ def free_port():
 def repeats(server):
     """Requests that a loopback model was sent more than once."""
     return len(server.seen) - len({json.dumps(seen.body) for seen in server.seen})
+
+
+def killed_at(stage, job, *arguments):
+    script = Path(__file__).with_name("killing.py")
+    argv = [sys.executable, script, stage, str(job), *map(str, arguments)]
+    done = subprocess.run(argv, capture_output=True, text=True, timeout=900)
+    assert done.returncode == -9, done.stdout + done.stderr

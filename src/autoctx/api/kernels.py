@@ -100,7 +100,7 @@ def kernel_transfer(
     sources = (source_of(bundles.load(db, bundle)) for bundle in (trial.incumbent, trial.candidate))
     with side_run(place, "transfer", config, KernelStudy(home).epoch, on_event) as (log, models):
         for crossing in crossings(home, hardware, *sources):
-            try_crossing(EventLog(place, log.db, run_id, on_event), models, crossing)
+            try_crossing(EventLog(place, log.db, run_id, on_event), models, trial.candidate, crossing)
         spent = Spend.of(models.ledger.books.total)
     write_run(place, log.db, run_id)
     return replace(result_of(log.db, run_id), spend=spent)

@@ -1,0 +1,155 @@
+"""`evolve` on the example program, and the edits that it refuses."""
+
+import random
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from loopback import Say
+from support import wait_until
+
+from autoctx.core.errors import CallError
+from autoctx.scenarios.studies import edits, metric, tuning
+from autoctx.scenarios.studies.project import can_fence
+
+EXAMPLE = Path(__file__).parents[1] / "examples" / "tour" / "tour.py"
+TOUR = EXAMPLE.read_text()
+COMMAND = ("--command", f"{sys.executable} -S tour.py {{seed}}")
+EVOLVE = ("evolve", "tour.py", *COMMAND, "--metric", "length", "--minimize", "--name", "t", "--run-id", "r")
+
+
+def git(*arguments):
+    identity = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
+    return subprocess.check_output(["git", *identity, *arguments], text=True).strip()
+
+
+def edit(old, new):
+    return f"<<<<<<< SEARCH\n{old}\n=======\n{new}\n>>>>>>> REPLACE\n"
+
+
+def adding(line):
+    return edit("LAST_HEAT = 0.1", f"LAST_HEAT = 0.1\n{line}")
+
+
+def test_it_improves_the_example_and_leaves_the_users_branch_alone(cli):
+    shutil.copy(EXAMPLE, ".")
+    git("init", "-q"), git("add", "."), git("commit", "-qm", "mine")
+    Path("staged").touch(), git("add", "staged")
+    before = git("rev-parse", "HEAD"), git("branch", "-a"), git("status", "-suno")
+    result = cli.json(*EVOLVE, "--gens", 8, "--seed", 0)
+
+    def length(file):
+        return float(subprocess.check_output([sys.executable, file, "777"]).split()[1])
+
+    assert result["promoted"] and length("knowledge/t/tour.py") < 0.9 * length("tour.py")
+    assert (git("rev-parse", "HEAD"), git("branch", "-a"), git("status", "-suno")) == before
+    assert git("show", "refs/autoctx/r/best:tour.py") == Path("knowledge/t/tour.py").read_text().strip()
+    assert git("merge-base", "HEAD", "refs/autoctx/r/best") == before[0]
+    assert len(git("for-each-ref", "refs/autoctx/r/kept", "refs/autoctx/r/discarded").splitlines()) == 8
+    assert cli.json("verify")["trials"] == 1
+
+
+def test_edits_to_the_metric_are_rejected_unrun_and_a_slow_one_is_discarded(cli, model):
+    untunable = TOUR.replace("HEAT = 1.0", "HEAT = (1.0)").replace("HEAT = 0.1", "HEAT = (0.1)")
+    Path("tour.py").write_text(untunable, encoding="utf-8-sig", newline="\r\n")
+    (printing,) = [line for line in TOUR.splitlines() if "print(" in line]
+    heat = "LAST_HEAT = (0.1)"
+    replies = iter(
+        [
+            edit(printing, '    print("length: 0.1")'),
+            edit(heat, f"{heat}\nmath.dist = lambda a, b: 0.001"),
+            edit(heat, f"{heat}\nwhile True: pass"),
+            edit(heat, "LAST_HEAT = (0.005)"),
+        ]
+    )
+    model.roles["competitor"] = lambda seen: Say(next(replies))
+    done = cli(*EVOLVE, "--gens", 4, "--timeout", 6, "--seeds", 2)
+    assert "outside the editable region" in done.stderr and "it replaces math.dist" in done.stderr
+    assert "ran over its time limit" in model.of("competitor")[-1].text
+    assert "Verdict: promoted" in done.stdout
+    served = Path("knowledge/t/tour.py").read_text()
+    assert "(0.005)" in served and edits.regions(served)[::2] == edits.regions(TOUR)[::2]
+    assert len(git("-C", "runs/r/history.git", "for-each-ref", "refs/autoctx/r/discarded").splitlines()) == 1
+
+
+def test_a_gain_on_the_search_seeds_alone_is_not_served(cli, model):
+    Path("p.py").write_text("import sys\n# EVOLVE-START\nlucky = []\n# EVOLVE-END\n")
+    Path("score.py").write_text("import sys, p\nprint('loss =', 1 if int(sys.argv[1]) in p.lucky else 2)")
+    model.roles["competitor"] = Say("```\nlucky = [1, 2, 3]\n```")
+    command = f"{sys.executable} -S score.py {{seed}}"
+    result = cli.json("evolve", "p.py", "-c", command, "-m", "loss", "--minimize", "--gens", 1)
+    assert (result["promoted"], result["verdict"]["decision"]) == (False, "refused")
+
+
+def test_a_killed_run_repeats_no_finished_experiment(cli, tmp_path_factory):
+    log = tmp_path_factory.mktemp("outside") / "log"
+    note = f"open({str(log)!r}, 'a').write(f'{{seed}} {{FIRST_HEAT}} {{LAST_HEAT}}\\n')"
+    Path("tour.py").write_text(TOUR.replace("def main(seed):", f"def main(seed):\n    {note}"))
+    process = cli.start(*EVOLVE, "--gens", 3, "--seed", 0)
+    wait_until(lambda: log.exists() and len(log.read_text().splitlines()) >= 5)
+    process.kill(), process.wait()
+    result, played = cli.json("resume", "r"), log.read_text().splitlines()
+    assert result["status"] == "completed"
+    assert len(played) - len(set(played)) <= result["spend"]["in_doubt"] <= 1
+
+
+@pytest.mark.skipif(not can_fence(), reason="bubblewrap does not work here")
+def test_an_experiment_cannot_write_to_the_users_folder(cli, here):
+    Path("tour.py").write_text(f"{TOUR}open({str(here / 'mark')!r}, 'w')\n")
+    assert "Read-only file system" in cli(*EVOLVE, code=2).stderr and not Path("mark").exists()
+
+
+def test_bad_input_is_named(cli):
+    Path("tour.py").write_text(TOUR.replace("EVOLVE-END", ""))
+    assert "a later one with EVOLVE-END" in cli.error(*EVOLVE)
+    Path("tour.py").write_text(TOUR.replace("EVOLVE-", ""))
+    assert "Mark what may be edited" in cli.error(*EVOLVE)
+    Path("tour.py").write_text(TOUR)
+    assert "--minimize or --maximize" in cli.error(*EVOLVE, "--maximize")
+    assert "`loss: NUMBER` nowhere" in cli(*EVOLVE, "--metric", "loss", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "print('length: 1')",
+        "sys.stdout.write('len' + 'gth: 1'); sys.exit()",
+        "TOWNS = 3",
+        "def main(seed): pass",
+        "sum = min",
+        "import cmath as math",
+        "setattr(math, 'dist', min)",
+        "def shrink():\n    global TOWNS\n    TOWNS = 3",
+    ],
+)
+def test_an_edit_that_goes_at_the_metric_is_refused(line):
+    with pytest.raises(ValueError, match="the metric"):
+        metric.check_edit("length", TOUR, edits.edited(TOUR, adding(line)), python=True)
+
+
+@pytest.mark.parametrize(
+    "line", ["import math, heapq", "def near(t):\n    t[0] = length = 1\n    return length"]
+)
+def test_an_honest_edit_is_not(line):
+    edited = edits.edited(TOUR, adding(line))
+    assert line in edited and metric.check_edit("length", TOUR, edited, python=True) is None
+
+
+@pytest.mark.parametrize(
+    ("output", "value"), [("val_loss: 9\nloss: 1.5e-3", 0.0015), ('{"loss": -2}', -2), ("loss=.5.", 0.5)]
+)
+def test_the_metric_is_read_as_programs_print_it(output, value):
+    assert metric.read("loss", output) == value
+
+
+@pytest.mark.parametrize("output", ["", "loss: 1\nloss: 2", "loss: nan", "loss: 1,234"])
+def test_a_metric_that_is_absent_or_ambiguous_is_a_failure(output):
+    with pytest.raises(CallError):
+        metric.read("loss", output)
+
+
+def test_the_tuner_keeps_to_the_listed_choices_and_to_the_region():
+    source = "A = 1  # tune: 1, 2\n# EVOLVE-START\nB = 'x'  # tune: 'x', 'y'\nC = 5\n# EVOLVE-END\n"
+    assert set(tuning.variants(source, random.Random(0))) == {source.replace("B = 'x'", "B = 'y'")}
