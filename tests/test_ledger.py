@@ -146,7 +146,7 @@ def test_a_database_of_the_first_format_keeps_its_trials(here):
         )
     (trial,) = trials.every(database())
     assert (trial.promoted, trial.served, trial.margin, trial.saving) == (True, "a", 0, "")
-    assert records.standing(database(), "s") == []
+    assert (trial.floor, trial.span) == (0, 0) and records.standing(database(), "s") == []
 
 
 @pytest.mark.parametrize(("charge", "syncs"), [(Charge(calls=1), 2), (Charge(rollouts=1), 0)])

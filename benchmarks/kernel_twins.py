@@ -1,0 +1,57 @@
+"""Studies on the CPU whose only edit is a comment, so that any promotion is false.
+
+    python benchmarks/kernel_twins.py [SEEDS] [FIRST_SEED]
+
+The draft gate, the qualifying round and the floor would stop most such edits. Here all three let
+the edit pass, so that every study reaches its trial and the trial alone has to refuse it.
+"""
+
+import os
+import sys
+import tempfile
+from collections import Counter
+from pathlib import Path
+from unittest.mock import patch
+
+import autoctx
+from autoctx.core.gauge import Gauge
+from autoctx.core.workspace import Workspace
+from autoctx.flows import generation, promotion
+from autoctx.flows.server import embedded
+from autoctx.scenarios.studies import tuning
+from autoctx.store import trials
+from autoctx.store.database import Database
+
+KERNEL = "UNUSED = 0\n\n\ndef kernel(a, b):\n    return a @ b\n"
+USUAL_FLOOR = Gauge().step(0.8)
+
+
+def study(seed):
+    with (
+        tempfile.TemporaryDirectory() as folder,
+        patch.object(tuning, "variants", lambda source, rng: iter([f"{source}# seed {seed}\n"])),
+        patch.object(generation, "draft_gate", lambda *_: (True, "let pass")),
+        patch.object(promotion, "qualifying_round", lambda *_: None),
+    ):
+        Path(folder, "start.py").write_text(KERNEL)
+        options = {"device": "cpu", "dtype": "float32", "start": "start.py", "floor": 0.001, "transfer": False}
+        verdict = autoctx.kernel_study("matmul", gens=1, seed=seed, workspace=folder, **options).verdict
+        db = Database(Workspace(folder).database)
+        return verdict, trials.pairs(db, trials.every(db)[0].id)
+
+
+def main(seeds="40", first="0"):
+    decisions, pairs = Counter(), []
+    with tempfile.TemporaryDirectory() as folder, embedded(Path(folder), dict(os.environ)) as server:
+        os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)
+        for seed in range(int(first), int(first) + int(seeds)):
+            verdict, new = study(seed)
+            decisions[verdict.decision] += 1
+            pairs += new
+            under = sum(pair.difference < USUAL_FLOOR for pair in new)
+            print(f"seed {seed}: {under} under the usual floor; {verdict.describe()}", flush=True)
+    print(f"{dict(decisions)} at level {verdict.level}, on {len(pairs)} pairs")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
