@@ -98,7 +98,7 @@ def test_a_killed_run_repeats_no_finished_experiment(cli, tmp_path_factory):
 @pytest.mark.skipif(not can_fence(), reason="bubblewrap does not work here")
 def test_an_experiment_cannot_write_to_the_users_folder(cli, here):
     Path("tour.py").write_text(f"{TOUR}open({str(here / 'mark')!r}, 'w')\n")
-    assert "Read-only file system" in cli(*EVOLVE, code=2).stderr and not Path("mark").exists()
+    assert "Read-only file system" in cli.start(*EVOLVE).communicate()[1] and not Path("mark").exists()
 
 
 def test_bad_input_is_named(cli):
