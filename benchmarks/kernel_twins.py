@@ -34,7 +34,13 @@ def study(seed):
         patch.object(promotion, "qualifying_round", lambda *_: None),
     ):
         Path(folder, "start.py").write_text(KERNEL)
-        options = {"device": "cpu", "dtype": "float32", "start": "start.py", "floor": 0.001, "transfer": False}
+        options = {
+            "device": "cpu",
+            "dtype": "float32",
+            "start": "start.py",
+            "floor": 0.001,
+            "transfer": False,
+        }
         verdict = autoctx.kernel_study("matmul", gens=1, seed=seed, workspace=folder, **options).verdict
         db = Database(Workspace(folder).database)
         return verdict, trials.pairs(db, trials.every(db)[0].id)

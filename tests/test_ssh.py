@@ -74,15 +74,15 @@ def test_a_cap_holds_on_the_host(cli, host):
 
 
 def test_a_host_that_cannot_do_the_work_says_why(cli, host, monkeypatch):
-    evaluate = ("evaluate", "data.csv", *agent_on(host))
+    run = ("run", "data.csv", "--gens", 1, *agent_on(host))
     (host.folder / "agent.py").write_text("print('red')")
-    assert "differs from the run's" in cli.error(*evaluate, code=1)
+    assert "differs from the run's" in cli.error(*run, code=1)
     monkeypatch.setenv("AUTOCONTEXT_REMOTE_PYTHON", "no-such-python")
-    assert "Cannot run Python on 127.0.0.1" in cli.error(*evaluate, code=1)
+    assert "Cannot run Python on 127.0.0.1" in cli.error(*run, code=1)
     monkeypatch.setenv("AUTOCONTEXT_SSH_COMMAND", host.command.removesuffix("user") + "stranger")
-    assert "Cannot log in" in cli.error(*evaluate, code=1)
+    assert "Cannot log in" in cli.error(*run, code=1)
     monkeypatch.delenv("AUTOCONTEXT_SSH_HOST")
-    assert "needs AUTOCONTEXT_SSH_HOST" in cli.error(*evaluate)
+    assert "needs AUTOCONTEXT_SSH_HOST" in cli.error(*run)
 
 
 def test_a_kernel_job_goes_on_after_its_study_is_killed_and_is_collected(cli, host, monkeypatch):
