@@ -43,7 +43,7 @@ class Sshd:
                 self.connections += 1
                 argv = [PROGRAM, "-i", "-f", self.folder / "config", "-E", self.folder / "log"]
                 threading.Thread(
-                    target=subprocess.run, args=(argv,), kwargs=dict(stdin=line, stdout=line)
+                    target=subprocess.run, args=(argv,), kwargs={"stdin": line, "stdout": line}
                 ).start()
 
     def cut(self):

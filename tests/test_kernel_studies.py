@@ -1,4 +1,4 @@
-"""Kernel studies on the CPU, with real timings. The edits are scripted, so these show the loop and no model."""
+"""Kernel studies on the CPU, with real timings. The edits are scripted, so they show the loop, no model."""
 
 import hashlib
 import json

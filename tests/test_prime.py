@@ -10,7 +10,8 @@ from prime_stand_in import Prime
 from support import command_agent, rows, write_csv
 
 POOL = Path(__file__).parents[1] / "examples" / "pool.yaml"
-RUN = ("run", "data.csv", "--run-id", "r", "--gens", 1, "--agent", f"{sys.executable} -IS agent.py")
+AGENT = ("--agent", f"{sys.executable} -IS agent.py", "--usd-per-rollout", 0)
+RUN = ("run", "data.csv", "--run-id", "r", "--gens", 1, *AGENT)
 
 
 @pytest.fixture
@@ -85,7 +86,7 @@ def test_a_refusal_costs_nothing_and_a_cap_counts_a_whole_lifetime(cli, prime):
     prime.faults["before create"] = lambda: 402
     assert "no sandbox was made" in cli(*RUN, code=1).stderr
     assert cli.json("status", "r")["spend"]["usd"] == 0
-    capped = cli.json(*RUN[:2], *RUN[4:], "--usd-per-rollout", 0, "--max-usd", 0.09)
+    capped = cli.json("run", "data.csv", *AGENT, "--max-usd", 0.09)
     assert (capped["stop_reason"], prime.creations) == ("max_usd", [])
 
 
