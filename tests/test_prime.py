@@ -54,7 +54,8 @@ def test_a_kill_at_any_step_rents_nothing_twice(cli, prime):
 
 
 @pytest.mark.parametrize("fault", ["drop", 500, 503])
-def test_a_lost_or_failed_reply_at_every_step_rents_nothing_twice(cli, prime, fault):
+def test_a_lost_or_failed_reply_at_every_step_rents_nothing_twice(cli, prime, fault, monkeypatch):
+    monkeypatch.setenv("AUTOCONTEXT_REMOTE_PATIENCE_SECONDS", "60")
     steps = ("create", "list", "get", "auth", "upload", "command_session", "delete")
     prime.faults = {f"after {step}": lambda: fault for step in steps}
     ended_cleanly(cli, prime, cli.json(*RUN))
