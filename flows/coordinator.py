@@ -8,7 +8,6 @@ import uuid
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import partial
-from importlib.metadata import version
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -27,6 +26,7 @@ from autoctx.executors.processes import Processes
 from autoctx.ledger.remote import Ask, Desk
 from autoctx.reports.events import EventLog
 from autoctx.scenarios.contact import Turns
+from autoctx.scenarios.rollouts import Rollouts
 from autoctx.tasks import batch
 from autoctx.tasks.batch import Batch, Played
 from autoctx.tasks.session import Session
@@ -103,26 +103,16 @@ class Coordinator:
             return found
 
     def _order(self, session: Session, turns: Turns, concurrency: int) -> Batch:
-        places = {bundle: place for place, bundle in enumerate(dict.fromkeys(bundle for bundle, _ in turns))}
-        return Batch(
-            name=uuid.uuid4().hex,
-            desk=self._name,
-            version=version("autoctx"),
-            definition=session.config.definition,
-            epoch=session.scenario.epoch,
-            caps=session.books.caps,
-            concurrency=concurrency,
-            max_retries=session.config.max_retries,
-            bundles=list(places),
-            turns=[(places[bundle], case) for bundle, case in turns],
-        )
+        config, epoch, caps = session.config, session.scenario.epoch, session.books.caps
+        rollouts = Rollouts.of(config.definition, epoch, turns, caps, concurrency, config.max_retries)
+        return Batch(uuid.uuid4().hex, self._name, rollouts)
 
     def _submit(self, order: Batch, workers: dict[str, int]) -> Any:
         """As a Prefect task only where the workers can report to its server."""
         on_loopback = urlsplit(get_current_settings().api.url or "").hostname in LOOPBACK
         if on_loopback and any(urlsplit(worker).hostname not in LOOPBACK for worker in workers):
             return self._client.submit(batch.play, encode(order), pure=False)
-        title = f"{heading.get()}{count(len(order.turns), 'rollout')} on Dask"
+        title = f"{heading.get()}{count(len(order.work.turns), 'rollout')} on Dask"
         return self._runner.submit(batch.rollouts, {"title": title, "order": encode(order)}).wrapped_future
 
     def _await(self, session: Session, futures: list[Any]) -> list[Played]:

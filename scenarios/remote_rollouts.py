@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Sequence
-from importlib.metadata import version
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome
@@ -16,6 +15,7 @@ from autoctx.ledger.notebook import Notebook
 from autoctx.scenarios import remote_player
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.rollouts import Rollouts
 from autoctx.store.claims import Result
 
 Turn = tuple[Bundle, Case]
@@ -73,17 +73,9 @@ def _job(scenario: Scenario, turns: Sequence[Turn], known: dict[str, Result], jo
     caps, total = jobs.books.caps, jobs.books.total.plus(jobs.books.in_jobs, -1).plus(Charge(usd=jobs.rent))
     used = {"max_rollouts": total.rollouts, "max_calls": total.calls, "max_usd": total.usd}
     left = {cap: limit - n for cap, n in used.items() if (limit := getattr(caps, cap)) is not None}
-    places = {bundle: place for place, bundle in enumerate(dict.fromkeys(bundle for bundle, _ in turns))}
+    pace = jobs.ledger.concurrency, jobs.ledger.max_retries
     order = remote_player.Order(
-        version=version("autoctx"),
-        definition=jobs.definition,
-        epoch=scenario.epoch,
-        caps=Caps(**left),
-        concurrency=jobs.ledger.concurrency,
-        max_retries=jobs.ledger.max_retries,
-        bundles=list(places),
-        turns=[(places[bundle], case) for bundle, case in turns],
-        known=known,
+        Rollouts.of(jobs.definition, scenario.epoch, turns, Caps(**left), *pace), known
     )
     arguments = ["-P", "-m", remote_player.__name__, "{job}/order.json"]
     return Job(arguments, {"order.json": encode(order)}, JOB_SECONDS, jobs.executor.folder)

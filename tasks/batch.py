@@ -5,20 +5,16 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from importlib.metadata import version
 from typing import cast
 
 from distributed import Queue, get_client
 from prefect import task
 from prefect.cache_policies import NO_CACHE
 
-from autoctx.core.bundle import Bundle
-from autoctx.core.case import Case, Outcome
+from autoctx.core.case import Outcome
 from autoctx.core.codec import decode, encode
-from autoctx.core.errors import AutoctxError, Halt, InputError
+from autoctx.core.errors import AutoctxError, Halt
 from autoctx.core.route import Route
-from autoctx.core.run import Definition
-from autoctx.core.spend import Caps
 from autoctx.core.workspace import Workspace
 from autoctx.executors.deadline import in_background
 from autoctx.ledger.books import Books
@@ -27,7 +23,7 @@ from autoctx.ledger.models import Models
 from autoctx.ledger.remote import Answer, RemoteBooks
 from autoctx.providers.client import Client
 from autoctx.scenarios.base import Scenario
-from autoctx.scenarios.registry import open_scenario
+from autoctx.scenarios.rollouts import Rollouts
 
 SILENCE_SECONDS = 60
 """The coordinator gives a sign of life far more often."""
@@ -38,15 +34,7 @@ class Batch:
     name: str
     desk: str
     """The Dask queue on which the coordinator takes requests."""
-    version: str
-    definition: Definition
-    epoch: str
-    caps: Caps
-    concurrency: int
-    max_retries: int
-    bundles: list[Bundle]
-    turns: list[tuple[int, Case]]
-    """Each with the place of its bundle."""
+    work: Rollouts
 
 
 @dataclass(frozen=True)
@@ -56,8 +44,8 @@ class Played:
     error: str | None = None
 
 
-_open: dict[tuple[str, str], Scenario] = {}
-"""By desk and name. An agent's processes take too long to start for each batch."""
+_open: dict[tuple[str, str, str], Scenario] = {}
+"""By desk, epoch and name. An agent's processes take too long to start for each batch."""
 _clients: dict[Route, Client] = {}
 _lock = threading.Lock()
 
@@ -68,9 +56,8 @@ def play(order: str) -> str:
         workspace = Workspace()
         scenario = _scenario(batch, workspace)
         with _books(batch) as books:
-            ledger = Ledger(cast(Books, books), batch.concurrency, batch.max_retries)
-            models = Models(ledger, workspace.settings, _clients)
-            found = ledger.gather(lambda t: scenario.rollout(batch.bundles[t[0]], t[1], models), batch.turns)
+            ledger = Ledger(cast(Books, books), batch.work.concurrency, batch.work.max_retries)
+            found = batch.work.play(scenario, Models(ledger, workspace.settings, _clients))
         return encode(Played(found))
     except Halt as halt:
         return encode(Played(halt=halt.reason))
@@ -91,18 +78,10 @@ def close(desk: str) -> None:
 
 
 def _scenario(batch: Batch, workspace: Workspace) -> Scenario:
-    if batch.version != version("autoctx"):
-        raise InputError(
-            f"it has autoctx {version('autoctx')}, and the run {batch.version}. Install the same."
-        )
-    key = batch.desk, batch.definition.name
+    key = batch.desk, batch.work.epoch, batch.work.definition.name
     with _lock:
         if key not in _open:
-            _open[key] = open_scenario(batch.definition, workspace)
-        if _open[key].epoch != batch.epoch:
-            raise InputError(
-                f"the agent, scorer or scenario in {workspace.root} differs from the run's. Copy it."
-            )
+            _open[key] = batch.work.open(workspace)
         return _open[key]
 
 
@@ -110,7 +89,7 @@ def _scenario(batch: Batch, workspace: Workspace) -> Scenario:
 def _books(batch: Batch) -> Iterator[RemoteBooks]:
     client, attempt = get_client(), f"autoctx-{uuid.uuid4().hex}"
     desk, answers = Queue(batch.desk, client), Queue(attempt, client)
-    books = RemoteBooks(batch.name, attempt, batch.caps, lambda ask: desk.put(encode(ask)))
+    books = RemoteBooks(batch.name, attempt, batch.work.caps, lambda ask: desk.put(encode(ask)))
 
     def listen() -> None:
         try:
