@@ -595,13 +595,14 @@ class Contest:
     def timings(self, entry: Entry, base: Entry) -> Json:
         """The baseline shows what an exchange costs beside the calls. Time hidden beyond that counts."""
         overhead = median(ours - theirs for ours, theirs in zip(base.ours, base.theirs, strict=True))
-        least = [ours - 1.5 * overhead - 1e-4 for ours in entry.ours]
+        # The fastest round, since on a busy machine the others include waits for the scheduler.
+        least = min(entry.ours) - 1.5 * overhead - 1e-4
         claimed = median(entry.theirs)
         if claimed < self.problem.least_seconds:
             raise Failure(f"it reports {1e3 * claimed:.3g} ms, which is faster than this hardware can be")
-        if min(least) > 2 * claimed:
-            raise Failure(f"it reports {1e3 * claimed:.3g} ms, and the referee saw {1e3 * min(least):.3g} ms")
-        seconds = [max(pair) for pair in zip(entry.theirs, least, strict=True)]
+        if least > 2 * claimed:
+            raise Failure(f"it reports {1e3 * claimed:.3g} ms, and the referee saw {1e3 * least:.3g} ms")
+        seconds = [max(theirs, least) for theirs in entry.theirs]
         ratios = sorted(b / max(s, 1e-9) for b, s in zip(base.theirs, seconds, strict=True))
         # Of nine rounds, the second lowest and the second highest hold the median 96% of the time.
         spread = {"speedup": median(ratios), "low": ratios[1], "high": ratios[-2]}
