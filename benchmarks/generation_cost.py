@@ -6,6 +6,7 @@ The time inside the game or the agent is measured, and taken out. Choosing what 
 is part of the figure, and is also given by itself.
 """
 
+import json
 import os
 import sys
 import tempfile
@@ -50,14 +51,21 @@ def guesser(text, context):
     return f"team{int(text.rpartition('topic')[2]) % 8}" if right else "unknown"
 
 
+def yardstick():
+    """Fixed work, whose time shows how far a shared machine's speed drifts during a run."""
+    for _ in range(5):
+        json.loads(json.dumps(ROWS))
+
+
 def measure(task, generations, folder):
-    watch, viewing, marks = Stopwatch(), Stopwatch(), []
+    watch, viewing, fixed, marks = Stopwatch(), Stopwatch(), Stopwatch(), []
     (server,) = [p for p in psutil.Process().children() if "uvicorn" in p.cmdline()]
 
     def mark(event):
         if event.event == "generation_completed":
-            own = time.process_time() - watch.seconds
-            marks.append((own, viewing.seconds, sum(server.cpu_times()[:2]), watch.calls))
+            fixed.around(yardstick)()
+            own = time.process_time() - watch.seconds - fixed.seconds
+            marks.append((own, viewing.seconds, sum(server.cpu_times()[:2]), watch.calls, fixed.seconds))
 
     options = {"workspace": folder, "gens": generations + SPAN, "on_event": mark}
     agent = watch.around(guesser)
@@ -97,10 +105,10 @@ def main(task="grid_ctf", generations="300"):
     steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in pairwise(marks)]
     spans = {f"around {n}": steps[max(0, n - SPAN) : n + SPAN - 1] for n in (SPAN, int(generations))}
     for name, span in (spans | {"all": steps}).items():
-        own, views, served, rollouts = map(fmean, zip(*span, strict=True))
+        own, views, served, rollouts, fixed = map(fmean, zip(*span, strict=True))
         print(
             f"{task}, {name}: {own:.3f} s, of which {views:.3f} s for views; {served:.3f} s in the server; "
-            f"{rollouts:.0f} new rollouts"
+            f"{rollouts:.0f} new rollouts; {1000 * fixed:.1f} ms for the yardstick"
         )
     print(f"A bare Prefect task: {1000 * bare:.1f} ms")
 
