@@ -3,7 +3,7 @@
     python benchmarks/kernel_twins.py [SEEDS] [FIRST_SEED]
 
 The draft gate, the qualifying round and the floor would stop most such edits. Here all three let
-the edit pass, so that every study reaches its trial and the trial alone has to refuse it.
+the edit pass, so that it meets the trial whenever noise has put it ahead on the primary shapes.
 """
 
 import os
@@ -41,9 +41,9 @@ def study(seed):
             "floor": 0.001,
             "transfer": False,
         }
-        verdict = autoctx.kernel_study("matmul", gens=1, seed=seed, workspace=folder, **options).verdict
+        run = autoctx.kernel_study("matmul", gens=1, seed=seed, workspace=folder, **options)
         db = Database(Workspace(folder).database)
-        return verdict, trials.pairs(db, trials.every(db)[0].id)
+        return run, [pair for trial in trials.every(db) for pair in trials.pairs(db, trial.id)]
 
 
 def main(seeds="40", first="0"):
@@ -51,12 +51,12 @@ def main(seeds="40", first="0"):
     with tempfile.TemporaryDirectory() as folder, embedded(Path(folder), dict(os.environ)) as server:
         os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)
         for seed in range(int(first), int(first) + int(seeds)):
-            verdict, new = study(seed)
-            decisions[verdict.decision] += 1
+            run, new = study(seed)
+            decisions[run.verdict.decision if run.verdict else "no trial"] += 1
             pairs += new
-            under = sum(pair.difference < USUAL_FLOOR for pair in new)
-            print(f"seed {seed}: {under} under the usual floor; {verdict.describe()}", flush=True)
-    print(f"{dict(decisions)} at level {verdict.level}, on {len(pairs)} pairs")
+            print(f"seed {seed}: {run.verdict.describe() if run.verdict else 'no trial'}", flush=True)
+    under = sum(pair.difference < USUAL_FLOOR for pair in pairs)
+    print(f"{dict(decisions)}; {len(pairs)} pairs, of which noise put {under} under the usual floor")
 
 
 if __name__ == "__main__":

@@ -65,7 +65,7 @@ def parse(text: str, name: str, kind_of: Callable[[Mapping[str, Any]], type[Kind
     """`kind_of` picks the model from the file's fields, and raises ValueError for an unknown family."""
     root, lines = compose(text, name), dict[Place, int]()
     if not isinstance(root, yaml.MappingNode):
-        raise InputError(f"{name} must be lines of `field: value`, and it has none.")
+        raise InputError(f"{name} must be lines of `field: value`.")
     try:
         values = _plain(root, (), lines, name)
     except RecursionError:
