@@ -86,7 +86,7 @@ def test_a_study_killed_at_each_stage_repeats_nothing_and_promotes_a_faster_kern
     )
 
 
-def test_a_wrong_edit_is_explained_to_the_model_and_a_winner_is_tried_on_other_shapes(cli, model):
+def test_a_wrong_edit_is_explained_to_the_model_and_a_winner_is_tried_elsewhere(cli, model, monkeypatch):
     spy = "import os\n" + FAST["matmul"]
     writes(model, spy, FAST["matmul"].replace("a @ b", "(a.half() @ b.half()).float()"), FAST["matmul"])
     result = cli.json(*study("matmul", "--gens", 3))
@@ -98,6 +98,11 @@ def test_a_wrong_edit_is_explained_to_the_model_and_a_winner_is_tried_on_other_s
     kernel = runpy.run_path("knowledge/s/kernel.py")["kernel"]
     assert kernel(torch.ones(2, 3), torch.ones(3, 1)).tolist() == [[3], [3]]
     assert cli.json("kernel", "transfer", "r")["spend"]["rollouts"] == 0  # each is held once
+
+    monkeypatch.setenv("ATEN_CPU_CAPABILITY", "default")  # no vector instructions, so other hardware
+    elsewhere = cli.json("kernel", "transfer", "r")
+    assert elsewhere["spend"]["rollouts"] > 0 and elsewhere["study"]["axes"]["hardware"] == "holds"
+    assert "DEFAULT" in Path("runs/r/report.md").read_text().partition("## Transfer")[2]
 
 
 def test_a_kernel_that_fits_only_the_primary_shapes_is_vetoed(cli, model):

@@ -392,7 +392,9 @@ class Runner:
     def start(self) -> None:
         if self.process:
             return
-        kept = ("PATH", "LD_LIBRARY_PATH", "CUDA_", "NVIDIA_", "CC")
+        # No keys, but whatever steers the libraries must reach a kernel as it does the baseline.
+        steering = ("CUDA_", "NVIDIA_", "CUBLAS", "PYTORCH_", "ATEN_", "MKL_", "ONEDNN_", "OPENBLAS_")
+        kept = ("PATH", "LD_LIBRARY_PATH", "CC", *steering)
         bare = {name: value for name, value in os.environ.items() if name.startswith(kept)}
         bare |= dict.fromkeys(("HOME", "TMPDIR"), self.scratch.name)
         # Page faults on fresh memory would otherwise depend on what a process had allocated before.
