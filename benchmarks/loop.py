@@ -21,7 +21,7 @@ from offline import session_for
 from autoctx.core.bundle import WORKED, Bundle, Component, Delta
 from autoctx.core.case import Case, Outcome
 from autoctx.core.hashing import seeded
-from autoctx.flows.improve import learn
+from autoctx.flows.learning import learn
 from autoctx.gates import draft
 from autoctx.knowledge import proposers
 from autoctx.knowledge.pipeline import Pipeline

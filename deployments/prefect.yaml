@@ -33,6 +33,11 @@ deployments:
     description: Looks for a faster kernel, and serves it if a trial confirms it.
     work_pool: *pool
 
+  - name: default
+    entrypoint: autoctx.flows.train.train
+    description: Trains a student on what a scenario has learned, and routes to it if a trial allows.
+    work_pool: *pool
+
   - name: nightly
     entrypoint: autoctx.flows.campaign.campaign
     description: Holds a night of campaign.yaml each evening.

@@ -11,19 +11,19 @@ from pydantic import Field
 from autoctx.core.errors import Halt
 from autoctx.core.workspace import Workspace
 from autoctx.flows.cluster import cluster_for
-from autoctx.flows.generation import generation
+from autoctx.flows.distillation import distil
 from autoctx.flows.handover import handed
+from autoctx.flows.learning import learn
 from autoctx.flows.promotion import promotion
 from autoctx.flows.stage import flow_run, on_stage
 from autoctx.launch import jobs
 from autoctx.launch.opening import Host
 from autoctx.ledger.stop import Stop
 from autoctx.reports.result import RunResult, result_of
+from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.store import runs
-from autoctx.tasks.admission import admit
 from autoctx.tasks.ending import Ending, finish
 from autoctx.tasks.session import Session
-from autoctx.tasks.trial_design import next_trial
 
 
 @flow(name="improve", persist_result=False)
@@ -83,22 +83,11 @@ def drive(
 
 def conclude(session: Session) -> Ending:
     try:
-        learned = session.once(session.learned_key, Ending, lambda: learn(session))
-        return Ending(learned.stop_reason, promotion(session))
+        if isinstance(session.scenario, RecipeStudy):
+            return distil(session, session.scenario)
+        return Ending(learn(session), promotion(session))
     except Halt as halt:
         return Ending.of_halt(halt)
-
-
-def learn(session: Session) -> Ending:
-    trial = next_trial(session.db, session.sealed, session.config, session.run_id)
-    try:
-        while True:
-            number = session.search.generation + 1
-            generation(session, number, admit(session, number, trial).spare)
-    except Halt as halt:
-        if halt.on_request:
-            raise
-        return Ending(halt.reason)
 
 
 def state_of(result: RunResult) -> State[Any]:

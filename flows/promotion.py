@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 
-from autoctx.core.bundle import WORKED
+from autoctx.core.bundle import WORKED, Delta
 from autoctx.core.case import mark_of
 from autoctx.core.errors import Halt
 from autoctx.core.spend import Caps
@@ -14,7 +14,7 @@ from autoctx.gates import power
 from autoctx.gates.design import Design
 from autoctx.knowledge import winners
 from autoctx.scenarios.kernels.study import KernelStudy
-from autoctx.store import cases, locks, runs, scenarios, trials
+from autoctx.store import bundles, cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
 from autoctx.tasks.audit import audit
 from autoctx.tasks.no_worse import Terms, terms
@@ -69,7 +69,7 @@ def _hold_trial(session: Session, audit_caps: Caps | None) -> str | None:
         if trial is None and (why := _earlier_winner(session)):
             return why
         if trial is None:
-            candidate = session.config.candidate or session.search.champion.digest
+            candidate = _candidate(session)
             entry = session.once(f"leg {session.leg}: entry", Entry, lambda: _qualify(session, candidate))
             if entry.doubt:
                 return entry.doubt
@@ -84,6 +84,17 @@ def _hold_trial(session: Session, audit_caps: Caps | None) -> str | None:
             session.books.caps = audit_caps or session.books.caps
             audit(session, trial.id)
     return None
+
+
+def _candidate(session: Session) -> str:
+    """Drafts hold no student. One that saves calls is kept, so the new pair is tested as one."""
+    draft = session.bundle(session.config.candidate or session.search.champion.digest)
+    students = session.bundle(scenarios.served(session.db, session.name)).of("student")
+    if not students or draft.of("student") or session.scenario.space:
+        return draft.digest
+    pair = draft.apply([Delta(add=students[0])])
+    bundles.save(session.db, pair, draft.digest, "route")
+    return pair.digest
 
 
 def _earlier_winner(session: Session) -> str | None:
@@ -115,7 +126,7 @@ def _qualify(session: Session, candidate_digest: str) -> Entry:
         session.bundle(scenarios.served(db, session.name)),
         session.bundle(candidate_digest),
     )
-    if candidate == incumbent:
+    if candidate in (incumbent, incumbent.teacher):
         return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
     if session.scenario.judge and not check_judge(session).passed:
         return Entry(incumbent.digest, doubt=UNTRUSTED)

@@ -14,8 +14,9 @@ from prefect.types.entrypoint import EntrypointType
 from autoctx.flows.campaign import campaign
 from autoctx.flows.improve import improve
 from autoctx.flows.kernel import kernel
+from autoctx.flows.train import train
 
-FLOWS = (improve, campaign, kernel)
+FLOWS = (improve, campaign, kernel, train)
 READY = "autoctx: serving"
 
 

@@ -1,5 +1,6 @@
 """What the loop needs from a scenario, and the two-method form that plugins take."""
 
+import json
 import math
 import random
 from abc import ABC, abstractmethod
@@ -18,6 +19,7 @@ from autoctx.core.strategy import StrategySpace
 from autoctx.executors.deadline import within
 from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import Models
+from autoctx.scenarios.routed import local_answer
 
 if TYPE_CHECKING:
     from autoctx.scenarios.judge.grading import Judge
@@ -129,6 +131,10 @@ class Environment(Scenario):
         """For a game whose opponents include the bundles that were served before, the latest last."""
         return self.cases(draw)
 
+    def situation(self, case: Case) -> str:
+        """Cases of one situation have the same best strategy, which is what a student is taught."""
+        return ""
+
     @abstractmethod
     def attempt(self, bundle: Bundle, case: Case) -> Outcome:
         """Called from several threads at once."""
@@ -141,6 +147,9 @@ class Environment(Scenario):
         return Bundle((strategy_component(self.space.defaults()),) if self.space else ())
 
     def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
+        if bundle.of("student"):
+            chosen = local_answer(models.settings.root, bundle, case.input)
+            bundle = bundle.teacher.apply([Delta(strategy_component(json.loads(chosen)))] if chosen else [])
         charge = Charge(rollouts=1)
 
         def guarded() -> Outcome:

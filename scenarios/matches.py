@@ -72,6 +72,9 @@ class MatchGame(Environment, Generic[State]):
         side = self.sides.index(given["side"]) if self.sides else 0
         return Fixture(given["seed"], given["opponent"], theirs, side)
 
+    def situation(self, case: Case) -> str:
+        return json.dumps({**json.loads(case.input), "seed": None}, sort_keys=True)
+
     def attempt(self, bundle: Bundle, case: Case) -> Outcome:
         fixture = self.fixture(case)
         return self.result(self.play(self._strategy(bundle), fixture, lambda state: None), fixture)

@@ -4,6 +4,7 @@ from importlib.metadata import entry_points
 
 from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
+from autoctx.core.recipe import PLUGIN
 from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace
 from autoctx.scenarios.agent_scenario import AgentScenario
@@ -15,7 +16,7 @@ from autoctx.scenarios.episodes.scenario import EpisodeScenario, briefing, store
 from autoctx.scenarios.judge.revision import Revision
 from autoctx.scenarios.kernels import study as kernels
 from autoctx.scenarios.mission import Mission
-from autoctx.scenarios.studies import program
+from autoctx.scenarios.studies import program, recipe
 from autoctx.scenarios.studies.study import Study
 
 GROUP = "autoctx.scenarios"
@@ -27,7 +28,7 @@ WITH_AGENT: dict[str, type[AgentScenario]] = {
     MISSION: Mission,
 }
 """The kinds that are no plugins. Their definitions hold `DataOptions`."""
-KERNEL, PROGRAM = STUDIES = "autoctx:kernel", "autoctx:program"
+KERNEL, PROGRAM, RECIPE = STUDIES = "autoctx:kernel", "autoctx:program", PLUGIN
 
 
 def plugin_names() -> list[str]:
@@ -53,11 +54,13 @@ def open_scenario(
     if options := options_of(definition):
         return WITH_AGENT[definition.plugin](options, workspace, functions or Functions())
     if definition.plugin in STUDIES:
-        return open_study(definition.plugin, definition.options, workspace)
+        return open_study(definition.plugin, definition.options, workspace, functions)
     return load_plugin(definition.plugin)
 
 
-def open_study(plugin: str, options: str, workspace: Workspace) -> Study:
+def open_study(plugin: str, options: str, workspace: Workspace, functions: Functions | None = None) -> Study:
+    if plugin == RECIPE:
+        return recipe.RecipeStudy(decode(recipe.RecipeOptions, options), functions or Functions())
     if plugin == KERNEL:
         return kernels.KernelStudy(decode(kernels.KernelOptions, options))
     return program.ProgramStudy(decode(program.ProgramOptions, options), workspace)
@@ -71,6 +74,8 @@ def task_of(definition: Definition) -> str:
     """The scenario's description, without starting its agent."""
     if definition.plugin == KERNEL:
         return kernels.describe(decode(kernels.KernelOptions, definition.options))
+    if definition.plugin == RECIPE:
+        return recipe.describe(decode(recipe.RecipeOptions, definition.options))
     if definition.plugin == PROGRAM:
         return program.describe(decode(program.ProgramOptions, definition.options))
     options = options_of(definition)

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from autoctx.core.errors import Halt
 from autoctx.gates.design import Design
 from autoctx.knowledge.search import BARREN_LIMIT
+from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.tasks.allowance import allowance, expected_gain, reserve
 from autoctx.tasks.session import Session
 
@@ -23,6 +24,8 @@ def admit(session: Session, number: int, trial: Design | None) -> Admitted:
         raise Halt(session.scenario.at_threshold)
     if config.generations is not None and number > config.generations:
         raise Halt("generations")
+    if isinstance(study := session.scenario, RecipeStudy) and not study.has_time(session.models):
+        raise Halt("time_budget")
     if search.barren >= BARREN_LIMIT:
         raise Halt("no_proposals")
     if config.generations is None and not config.single and search.on_plateau():

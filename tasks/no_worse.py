@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from statistics import fmean
 
 from autoctx.core.bundle import Bundle
+from autoctx.core.student import routing_of
 from autoctx.store import scenarios, trials
 from autoctx.tasks.session import Session
 
@@ -25,6 +26,8 @@ def terms(session: Session, served: Bundle, candidate: Bundle) -> Terms:
     """A candidate that adds anything has to be better."""
     if session.scenario.gauge:
         return Terms(served.digest, -session.scenario.least_gain)
+    if saving := _routed(session, served, candidate):
+        return Terms(_last_proven(session, served), session.config.margin, saving)
     if any(added.kind != "loading" for added in candidate.changes_from(served)[0]):
         return Terms(served.digest)
     sample = session.ring[:MEASURED_ON]
@@ -41,6 +44,18 @@ def terms(session: Session, served: Bundle, candidate: Bundle) -> Terms:
         f"and from {served.learned_tokens:,} to {candidate.learned_tokens:,} stored"
     )
     return Terms(_last_proven(session, served), session.config.margin, saving)
+
+
+def _routed(session: Session, served: Bundle, candidate: Bundle) -> str:
+    """The saving of a new student. A strategy costs nothing to play, so there it has none."""
+    before, after = routing_of(served), routing_of(candidate)
+    if after is None or session.scenario.space or candidate.teacher != served.teacher:
+        return ""
+    was = before.share if before else 0.0
+    saving = (
+        f"the teacher is called for {1 - after.share:.0%} of held-out learn cases, down from {1 - was:.0%}"
+    )
+    return saving if after.share - was >= WORTH_A_LOOK else ""
 
 
 def _last_proven(session: Session, served: Bundle) -> str:

@@ -15,6 +15,7 @@ from autoctx.scenarios.data.agents import Answer
 from autoctx.scenarios.data.options import Functions
 from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scoring import Scoring
+from autoctx.scenarios.routed import local_answer
 
 JUDGED_ROUND, JUDGED_CLIP = 10, 0.25
 """A judge's scores move in small steps. Fewer of them show a change, and a trial needs them clipped."""
@@ -46,7 +47,7 @@ class DataScenario(AgentScenario):
 
     def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
         try:
-            answer = self._answer(bundle, case, models)
+            answer = self.answer(bundle, case, models)
         except CallError as error:
             return self._unreached(error)
         kept = cut(answer.output, KEPT_TOKENS)
@@ -54,7 +55,12 @@ class DataScenario(AgentScenario):
             return Outcome(0.0, kept, f"The agent {answer.crash}", error=True)
         return replace(self._scoring.outcome(case, answer.output, models, answer.trace), output=kept)
 
-    def _answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+    def answer(self, bundle: Bundle, case: Case, models: Models) -> Answer:
+        """Raises CallError."""
+        if local := local_answer(models.settings.root, bundle, case.input):
+            self._count_rollout(bundle, case, models)
+            return Answer(local, "The student answered.")
+        bundle = bundle.teacher
         if not bundle.of("program"):
             return self._agent.answer(bundle, case, models)
         self._count_rollout(bundle, case, models)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
     from autoctx.api.reflecting import reflect
     from autoctx.api.running import improve, resume
     from autoctx.api.solving import solve
+    from autoctx.api.training import train
+    from autoctx.api.training_data import export_training_data
     from autoctx.core.context import Context
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "create_scenario",
     "evaluate",
     "evolve",
+    "export_training_data",
     "improve",
     "judge",
     "kernel_bench",
@@ -50,6 +53,7 @@ __all__ = [
     "revise",
     "run_campaign",
     "solve",
+    "train",
     "trend",
 ]
 _LAZY = {
@@ -60,6 +64,7 @@ _LAZY = {
     "create_scenario": "api.creating",
     "evaluate": "api.evaluation",
     "evolve": "api.evolving",
+    "export_training_data": "api.training_data",
     "improve": "api.running",
     "judge": "api.judging",
     "kernel_bench": "api.kernels",
@@ -76,6 +81,7 @@ _LAZY = {
     "revise": "api.judging",
     "run_campaign": "api.campaigns",
     "solve": "api.solving",
+    "train": "api.training",
     "trend": "api.recall",
 }
 

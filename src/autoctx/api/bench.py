@@ -14,7 +14,7 @@ from autoctx.core.hashing import digest
 from autoctx.core.route import Role, Route
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
-from autoctx.knowledge.search import unseen_by
+from autoctx.knowledge.search import trained_on, unseen_by
 from autoctx.launch.configuration import configure, routes_for
 from autoctx.launch.options import Limits, Options, checked
 from autoctx.launch.ownership import side_run
@@ -67,10 +67,12 @@ class Bench:
     ) -> Iterator[Sitting]:
         """On the learn cases or the rows of `data`, less the examples of the `tested` bundles."""
         prepared = self.prepared
-        offered = prepared.learn if data is None else self._rows(data)
+        offered = prepared.learn if data is None else self.rows(data)
         hidden = {case.mark for case in prepared.sealed}
         hidden |= {mark_of(example.text) for bundle in tested for example in bundle.of("example")}
-        usable = unseen_by(tested, offered)
+        taught = trained_on(tested, prepared.learn)
+        hidden |= {case.mark for case in prepared.learn if case.unit in taught}
+        usable = unseen_by([bundle.teacher for bundle in tested], offered)
         played = sorted(
             (c for c in offered if c.mark not in hidden and usable(c)), key=lambda c: digest(c.unit)
         )
@@ -85,7 +87,7 @@ class Bench:
             contact = Contact(prepared.scenario, models, Viewer(prepared.learn + played), len(played))
             yield Sitting(contact, log, played, len(offered) - len(played))
 
-    def _rows(self, data: str | Path) -> list[Case]:
+    def rows(self, data: str | Path, *, answered: bool = True) -> list[Case]:
         if not isinstance(self.prepared.scenario, DataScenario):
             raise InputError(
                 f"--data is for scenarios whose cases are rows, and those of {self.name} are not."
@@ -96,6 +98,9 @@ class Bench:
         wanted = Columns(saved.inputs, saved.expected, group)
         if header == {"input", "expected"}:  # as in regressions.jsonl
             wanted = Columns(("input",), "expected")
+        if not answered:
+            named = columns.resolve(read, Columns(saved.inputs, group=group), needs_answers=False)
+            return rows.to_cases(read, replace(named, expected=None))
         found = rows.to_cases(read, columns.resolve(read, wanted, needs_answers=False))
         scorers.check_answers(options.scorer, found)
         return found

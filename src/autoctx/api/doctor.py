@@ -5,6 +5,7 @@ import urllib.error
 import urllib.request
 from contextlib import closing
 from dataclasses import dataclass
+from importlib.util import find_spec
 
 from autoctx.core.errors import AutoctxError, CallError
 from autoctx.core.route import AUDITOR, ROLES, Role, Route
@@ -12,9 +13,12 @@ from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 from autoctx.executors.sandbox import Sandbox
 from autoctx.flows.server import served_by_up
+from autoctx.launch.executor import EXTRAS
 from autoctx.providers import prices, routing
 from autoctx.providers.client import connect
+from autoctx.providers.local import extras
 from autoctx.scenarios import registry
+from autoctx.scenarios.studies.project import can_fence
 from autoctx.store.database import Database
 
 
@@ -41,7 +45,13 @@ class Diagnosis:
 
 def diagnose(workspace: Workspace) -> Diagnosis:
     roles: dict[str, Resolution] = {}
-    checks = [_database(workspace), _prefect(workspace), _sandbox(), *map(_plugin, registry.plugin_names())]
+    checks = [
+        _database(workspace),
+        _prefect(workspace),
+        _sandbox(),
+        _extras(),
+        *map(_plugin, registry.plugin_names()),
+    ]
     endpoints: dict[tuple[str, str, str | None], Route] = {}
     settings = workspace.settings
     audited = settings.find(*(f"CAMPAIGN_AUDITOR_{part}" for part in ("ENABLED", "PROVIDER", "MODEL")))
@@ -112,6 +122,19 @@ def _sandbox() -> Check:
     return Check("sandbox", True, "pydantic-monty runs")
 
 
+def _extras() -> Check:
+    """None is needed by every user, so a missing one is no failure."""
+    needs = extras.PACKAGES | {extra: (package,) for package, extra in EXTRAS.values()}
+    needs |= {"embeddings": ("onnxruntime", "tokenizers"), "kernels": ("torch", "triton")}
+    present = [extra for extra, packages in sorted(needs.items()) if all(map(find_spec, packages))]
+    absent = sorted(needs.keys() - present) + ["bubblewrap, which fences kernels and experiments"] * (
+        not can_fence()
+    )
+    return Check(
+        "extras", True, f"installed: {', '.join(present) or 'none'}; missing: {', '.join(absent) or 'none'}"
+    )
+
+
 def _plugin(name: str) -> Check:
     try:
         registry.load_plugin(name)
@@ -121,7 +144,7 @@ def _plugin(name: str) -> Check:
 
 
 def _endpoint(workspace: Workspace, route: Route) -> Check:
-    name = f"{route.model} at {route.base_url}"
+    name = f"{route.model} at {route.base_url}" if route.base_url else f"{route.model} on {route.provider}"
     try:
         listed = connect(workspace.settings, route).models()
     except (AutoctxError, CallError) as error:

@@ -8,10 +8,12 @@ from itertools import pairwise
 from autoctx.api.loading import served_file
 from autoctx.core.case import by_unit
 from autoctx.core.errors import InputError
+from autoctx.core.student import folder_of, routing_of
 from autoctx.core.verdict import WON
 from autoctx.core.workspace import Workspace
 from autoctx.gates import budget, promotion
 from autoctx.knowledge import winners
+from autoctx.providers.local import extras
 from autoctx.reports.events import EventLog, rewrite_stream
 from autoctx.reports.git_history import write_history
 from autoctx.reports.knowledge_files import write_knowledge
@@ -103,6 +105,14 @@ def _serving_problems(workspace: Workspace, db: Database, name: str, held: list[
         proofs = [(t.id, t.served, t.candidate) for t in held if t.promoted]
         if serving.action == "promote" and (serving.trial, before.bundle, serving.bundle) not in proofs:
             yield f"{serving.bundle} was promoted, but no trial shows it beating what was served"
+    if routing := routing_of(bundles.load(db, servings[-1].bundle)):
+        try:
+            extras.installed("torch")
+            from autoctx.providers.local import checkpoint
+
+            checkpoint.read(folder_of(workspace.root, routing.model), routing.model)
+        except InputError as error:
+            yield str(error)
     if workspace.active_file(name).is_file():
         # A run writes the file as it ends, so until then the bundle before its promotion is right too.
         unfinished = any(

@@ -9,6 +9,7 @@ from pathlib import Path
 from autoctx.core.bundle import ENTRIES, Bundle, Component
 from autoctx.core.context import Context
 from autoctx.core.errors import InputError
+from autoctx.core.student import routing_of
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 from autoctx.retrieval.query import Query
@@ -49,18 +50,34 @@ def load_context(
 def answer(
     source: str | Path,
     query: str,
-    agent: Callable[[str, Context], str],
+    agent: Callable[[str, Context], str] | None = None,
     *,
     workspace: str | Path | None = None,
 ) -> str:
-    """Calls `agent(input, context)` as the trial did: with the served context and tools."""
-    from autoctx.executors.toolbox import assisted, shared_sandbox, with_note
+    """Answers as the trial did: by the student, or by `agent(input, context)` with the served tools.
 
-    bundle = served_file(Workspace(workspace), source)
-    context = context_of(bundle, Query.read(query))
-    return assisted(
-        shared_sandbox(), bundle, query, lambda note: agent(with_note(query, note), context)
-    ).output
+    A game needs no agent, and its answer is a strategy as JSON.
+    """
+    place = Workspace(workspace)
+    bundle = served_file(place, source)
+    if agent is None and not bundle.strategy:
+        raise InputError("Give the agent that answers where no student does: a function(input, context).")
+
+    def teacher() -> str:
+        from autoctx.executors.toolbox import assisted, shared_sandbox, with_note
+
+        if agent is None:
+            return json.dumps(bundle.strategy)
+        context = context_of(bundle.teacher, Query.read(query))
+        return assisted(
+            shared_sandbox(), bundle, query, lambda note: agent(with_note(query, note), context)
+        ).output
+
+    if (routing := routing_of(bundle)) is None:
+        return teacher()
+    from autoctx.api.routed import routed
+
+    return routed(place, routing, query, teacher, check=not bundle.strategy)
 
 
 def lacks_query(bundle: Bundle, query: Query, topic: str | None, entry: str | None) -> bool:

@@ -19,6 +19,7 @@ from autoctx.cli import (
     sandboxes,
     serving,
     studies,
+    training,
     upkeep,
 )
 from autoctx.cli.output import fail
@@ -40,6 +41,7 @@ app = click.Group(
         *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
         *(serving.context, serving.promote, serving.rollback, serving.history),
         *(studies.kernel, studies.evolve, sandboxes.sandboxes),
+        *(training.export_training_data, training.train, training.models),
         *(campaigns.campaign, deploying.up, deploying.queue),
         *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),
     ],

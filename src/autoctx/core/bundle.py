@@ -14,12 +14,12 @@ from autoctx.core.loading import Loading
 from autoctx.core.text import brief, count, tokens
 
 Entry = Literal["lesson", "rule", "hint", "tool", "skill"]
-Work = Literal["tactic", "program", "output", "note", "source"]
-"""A row of a rule table, a tool's code, the text under revision, a mission's note, and a study's file."""
+Work = Literal["tactic", "program", "output", "note", "source", "student"]
+"""A row of a rule table, a tool's code, a text under revision, a mission's note, a study's file, a route."""
 Kind = Literal["instructions", "choices", "strategy", "loading", "index", "example", "precedent", Entry, Work]
 """An example is shown to every query, and a precedent only to those that it suits."""
 Scope = Literal["global", "project", "task"]
-SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading", "output", "source")
+SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading", "output", "source", "student")
 """A bundle has at most one of each, so a new one takes the old one's place."""
 ADVICE: tuple[Kind, ...] = ("lesson", "rule", "hint")
 ENTRIES: tuple[Kind, ...] = (*ADVICE, "tool", "skill")
@@ -120,11 +120,17 @@ class Bundle:
     def exercised(self) -> "Bundle":
         """What an attempt reads. Where a strategy plays, the advice is only for whoever writes the next."""
         playing = self.of("strategy", "source")
-        return Bundle(tuple(playing)) if playing else self
+        return Bundle((*playing, *self.of("student"))) if playing else self
+
+    @cached_property
+    def teacher(self) -> "Bundle":
+        """What answers where a student does not."""
+        return self.without(*students) if (students := self.of("student")) else self
 
     @property
     def learned_tokens(self) -> int:
-        return sum(c.tokens for c in self.components if not c.pinned and c.kind not in ("loading", "program"))
+        unread = ("loading", "program", "student")
+        return sum(c.tokens for c in self.components if not c.pinned and c.kind not in unread)
 
     def apply(self, deltas: Iterable[Delta]) -> "Bundle":
         """Additions go last, so that a child's prompt starts with as much of its parent's as possible."""
@@ -176,6 +182,7 @@ def tally(components: Sequence[Component]) -> str:
     kinds = Counter(component.kind for component in components)
     names = {"instructions": "the prompt", "choices": "the possible answers", "strategy": "a strategy"}
     names |= {"loading": "loading by query", "output": "an output", "source": "a source file"}
+    names |= {"student": "a student"}
     return ", ".join(names.get(kind) or count(number, kind) for kind, number in kinds.items()) or "nothing"
 
 

@@ -23,7 +23,11 @@ class Setting:
 
 
 class Settings:
-    def __init__(self, environ: Mapping[str, str], dotenv: Mapping[str, str | None] | None = None) -> None:
+    def __init__(
+        self, environ: Mapping[str, str], dotenv: Mapping[str, str | None] | None = None, root: Path = Path()
+    ) -> None:
+        self.root = root
+        """The folder that a path in a setting starts from."""
         self.environ = dict(environ)
         """The user's environment, for their agent and scorer."""
         self._dotenv = dotenv or {}
@@ -37,7 +41,7 @@ class Settings:
     @classmethod
     def load(cls, root: Path) -> "Settings":
         try:
-            return cls(os.environ, dotenv_values(root / ".env", encoding="utf-8-sig"))
+            return cls(os.environ, dotenv_values(root / ".env", encoding="utf-8-sig"), root)
         except UnicodeDecodeError as error:
             raise InputError(".env is not UTF-8 text. Save it again as UTF-8.") from error
 

@@ -57,6 +57,12 @@ class Host(ABC):
     name, root, detach = "", REMOTE_ROOT, True
     patience = 0.0
     """For how many seconds a lost connection is tried again."""
+    _job_id = _said = ""
+
+    @property
+    def progress(self) -> str:
+        """What the running job has said last."""
+        return self._said
 
     @abstractmethod
     def exchange(self, order: str, seconds: float) -> str:
@@ -72,11 +78,13 @@ class Host(ABC):
 
     def run(self, job_id: str, job: Job, seconds: float) -> Done:
         """Starts the job unless the host has it already. Raises Halt once `seconds` have passed."""
-        end = time.monotonic() + seconds
+        end, self._job_id, self._said = time.monotonic() + seconds, job_id, ""
         while (left := end - time.monotonic()) > 0:
             reply = self._insist(job_id, job, min(left, WAIT_SECONDS if self.detach else 10 * job.timeout))
             if isinstance(reply, dict):
                 return Done(**reply)
+            if isinstance(reply, list):
+                self._said = storable(reply[0])
             if reply == "lost":
                 return Done(-1, "", "its process is gone, as after a restart of the host")
         raise Halt("max_minutes")
@@ -104,6 +112,12 @@ class Local(Host):
 
     def __init__(self, root: Path, processes: Processes) -> None:
         self.root, self._processes = str(root), processes
+
+    @property
+    def progress(self) -> str:
+        with suppress(FileNotFoundError):  # the job has just been cleared away
+            return job_script.last_line(Path(self.root, self._job_id))
+        return ""
 
     def exchange(self, order: str, seconds: float) -> str:
         return self._processes.run([sys.executable, "-P", "-c", SCRIPT], order, seconds)[1]

@@ -60,8 +60,14 @@ def launch(folder: Path, order: dict[str, Any]) -> None:
             os._exit(0)
 
 
+def last_line(folder: Path) -> str:
+    """Of progress, which is all that a job prints before its result."""
+    lines = (folder / "stdout").read_bytes().split(b"\n")[:-1] if (folder / "stdout").exists() else []
+    return next((line.decode(errors="replace") for line in reversed(lines) if line[:1] != b"{"), "")[:200]
+
+
 def follow(order: dict[str, Any]) -> Any:
-    """The result; or "running"; or "lost", when the job began and can neither end nor begin again."""
+    """The result; or its last line, in a list; or "lost", when it can neither end nor begin again."""
     folder = Path(order["root"]).expanduser().resolve() / order["id"]
     if order["job"] is None:
         return shutil.rmtree(folder, ignore_errors=True)
@@ -75,7 +81,7 @@ def follow(order: dict[str, Any]) -> Any:
                 launch(folder, order)
                 launched = True
         if time.monotonic() > end:
-            return "running"
+            return [last_line(folder)]
         time.sleep(0.05)
     return json.loads(result.read_bytes())
 

@@ -50,7 +50,7 @@ def opening_search(
             for example in old.of(*WORKED)
             if answers.get(example.text, example.answer) != example.answer
         ]
-        new = old.apply(relabelled).without(*withdrawn)
+        new = old.teacher.apply(relabelled).without(*withdrawn)  # a student would hide what lessons change
         new = new.without(*outdated(new, gone), *(c for c in new.of("precedent") if c.text in vital))
         if new_baseline:  # the user's prompt or the possible answers have changed
             pinned = [component for component in baseline.components if component.pinned]

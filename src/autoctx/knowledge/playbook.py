@@ -20,6 +20,7 @@ from autoctx.core.bundle import (
     strategy_component,
     tool_file,
 )
+from autoctx.core.student import routing_of
 
 SECTIONS: dict[Kind, str] = {
     "instructions": "Instructions (pinned)",
@@ -34,6 +35,7 @@ SECTIONS: dict[Kind, str] = {
     "program": "Programs",
     "output": "Output",
     "source": "Source",
+    "student": "Student",
     "note": "Notes",
     "loading": "Loading by query",
     "precedent": "Precedents",
@@ -62,6 +64,8 @@ def entry(component: Component) -> str:
         return f"- [{component.id}] tools/{tool_file(component)}"
     if component.kind == "source":
         return f"- [{component.id}] {inline(component.topic)}"
+    if route := routing_of(Bundle((component,))):
+        return f"- [{component.id}] models/{route.model} answers from a confidence of {route.threshold:g}"
     answer = ARROW + inline(component.answer) if component.kind in WORKED else ""
     routing = (
         " @" + inline(json.dumps(component.attributes, ensure_ascii=False)) if component.attributes else ""
@@ -103,7 +107,7 @@ def distance(one: str, other: str) -> int:
 def read_edit(bundle: Bundle, written: str, edited: str) -> list[Delta]:
     """New text counts wherever it was typed; outside the sections it becomes a lesson."""
     before, after = set(map(_key, written.split("\n"))), set(map(_key, edited.split("\n")))
-    loose = [c for c in bundle.components if not c.pinned and c.kind != "source"]
+    loose = [c for c in bundle.components if not c.pinned and c.kind not in ("source", "student")]
     deltas = [Delta(retire=c.id) for c in loose if _key(entry(c)) not in after]
     kinds = {title.lower(): kind for kind, title in SECTIONS.items()}
     kind: Kind = "lesson"

@@ -6,6 +6,7 @@ from statistics import fmean
 
 from autoctx.core.bundle import Bundle, Component, Delta
 from autoctx.core.case import Case
+from autoctx.core.student import held_out
 from autoctx.knowledge import pool
 from autoctx.knowledge.pipeline import Pipeline
 from autoctx.knowledge.pool import Draft
@@ -88,4 +89,11 @@ def unseen_by(
     """Rules out the groups of cases that these bundles hold, or that a role read to write them."""
     shown = {example.text for bundle in bundles for example in bundle.of("example")}
     units = {case.unit for case in cases if case.input in shown} | {case.unit for case in read}
+    units |= trained_on(bundles, cases)
     return lambda case: case.unit not in units
+
+
+def trained_on(bundles: Sequence[Bundle], learn: Sequence[Case]) -> set[str]:
+    """The groups that a student of these bundles may have been taught."""
+    taught = any(bundle.of("student") for bundle in bundles)
+    return {case.unit for case in learn if not held_out(case)} if taught else set()

@@ -40,8 +40,9 @@ def release(db: Database, trial_id: int) -> Hold | None:
             return hold
         else:
             scenarios.serve(db, trial.scenario, "promote", trial.candidate, trial_id)
-            adoption.settle(db, trial.scenario, bundles.load(db, trial.candidate))
-            if trial.candidate == config_of(db, trial).candidate:
+            before, after = bundles.load(db, trial.served), bundles.load(db, trial.candidate)
+            adoption.settle(db, trial.scenario, after)
+            if trial.candidate == config_of(db, trial).candidate and before.teacher != after.teacher:
                 scenarios.restart_drafts(db, trial.scenario, _next_draft(db, trial))
             _decide(db, trial, "promoted")
     return None

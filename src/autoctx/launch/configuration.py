@@ -20,7 +20,7 @@ from autoctx.launch.preparation import Prepared
 from autoctx.ledger.models import check_route
 from autoctx.providers import limits, routing
 from autoctx.scenarios.data.options import Functions
-from autoctx.scenarios.registry import KERNEL, options_of
+from autoctx.scenarios.registry import KERNEL, RECIPE, options_of
 from autoctx.store import runs
 from autoctx.store.database import Database
 
@@ -93,10 +93,14 @@ def executor_for(
     workspace: Workspace, config: RunConfig, functions: Functions, stored: Executor | None = None
 ) -> Executor:
     executor, options = executor_of(workspace, stored), options_of(config.definition)
-    if executor.mode != "local" and (functions.agent or functions.scorer):
+    if (
+        executor.mode != "local"
+        and config.definition.plugin != RECIPE
+        and (functions.agent or functions.scorer)
+    ):
         where = "a remote host" if executor.remote else "a Dask worker"
         raise InputError(f"A Python object cannot go to {where}. Name it as module:function.")
-    if executor.mode == "dask" and config.definition.plugin == KERNEL:
+    if executor.mode == "dask" and config.definition.plugin in (KERNEL, RECIPE):
         raise InputError(NOT_ON_DASK)
     if executor.remote and options and (options.route or options.panel):
         raise InputError(

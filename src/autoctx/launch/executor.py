@@ -18,7 +18,9 @@ from autoctx.scenarios.data.table import read_text
 
 Price = Annotated[float, Field(ge=0)]
 Size = Annotated[float, Field(gt=0)]
-NOT_ON_DASK = f"Kernels are not timed on Dask. Set {PREFIX}EXECUTOR_MODE to local, ssh or primeintellect."
+NOT_ON_DASK = (
+    f"Kernels and trainings do not run on Dask. Set {PREFIX}EXECUTOR_MODE to local, ssh or primeintellect."
+)
 EXTRAS = {"dask": ("prefect_dask", "dask"), "primeintellect": ("prime_sandboxes", "prime")}
 
 

@@ -18,6 +18,7 @@ from autoctx.providers import prices
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.kernels.study import KernelStudy
+from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.store import runs
 from autoctx.store.database import Database
 from autoctx.tasks.allowance import reserve
@@ -64,7 +65,7 @@ class Plan:
         if self.study:
             proposers = f"Proposers: the tuner, and {models}." if models else "The tuner alone proposes."
             plan = f"Plan: about {count(self.generations, 'generation')}, {cost}."
-            return [f"{self.scenario}: {self.study}", proposers, plan]
+            return [f"{self.scenario}: {self.study}", *([proposers, plan] if self.generations else [])]
         if self.learn_cases == 1 and not self.sealed_cases:
             return [f"Agent: {self.agent}.", *([f"Models: {models}."] if models else [])]
         return [
@@ -89,7 +90,8 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
 
     kept = reserve(config, trial, USUAL_GAIN, budget)
     per_generation = 1 if config.single else 2 * min(config.round_size, len(prepared.learn))
-    wanted = USUAL_GENERATIONS if config.generations is None else config.generations
+    usual = prepared.scenario.experiments if isinstance(prepared.scenario, RecipeStudy) else USUAL_GENERATIONS
+    wanted = usual if config.generations is None else config.generations
     generations = int(min(wanted, max(1, (budget - kept) / per_generation)))
     rollouts = int(min(budget, generations * per_generation + kept))
     pairs = int(min(len(trial.units), (budget / 2 if wanted else budget) / trial.rollouts_per_pair))
@@ -98,7 +100,8 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
         gain = round(gain * prepared.scenario.clip, 4)
 
     warnings = [*prepared.notes, *_dollar_warnings(config, each)]
-    if runs.latest_epoch(db, config.definition.name) not in (None, prepared.scenario.epoch):
+    changed = runs.latest_epoch(db, config.definition.name) not in (None, prepared.scenario.epoch)
+    if changed and not isinstance(prepared.scenario, RecipeStudy):
         warnings.append(
             "The agent, or how or where it is scored, is not that of the last run. So this starts a new "
             "epoch: the best draft goes on, and no earlier score is compared with a new one."
@@ -114,12 +117,12 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
         and pairs == len(trial.units)
         and not (config.single or config.gauge)
     ):
-        usual = USUAL_JUDGED_GAIN if prepared.scenario.judge else USUAL_GAIN
+        likely = USUAL_JUDGED_GAIN if prepared.scenario.judge else USUAL_GAIN
         scale = prepared.scenario.clip if prepared.scenario.judge else 1
-        needed = power.pairs_needed(power.for_gain(usual / scale), trial.level) or 0
+        needed = power.pairs_needed(power.for_gain(likely / scale), trial.level) or 0
         warnings.append(
             f"There is too little unused data to confirm a likely gain, so the draft may stay unconfirmed. "
-            f"For a gain of {usual}, about {trial.rows_for(needed):,} rows would do."
+            f"For a gain of {likely}, about {trial.rows_for(needed):,} rows would do."
         )
     writers = ("competitor", "analyst") if prepared.scenario.craft else ("analyst", "coach")
     roles = [_role_cost(route) for role, route in config.routes.items() if role in writers]
@@ -149,6 +152,8 @@ def _study(prepared: Prepared, pairs: int, level: float) -> str:
     scenario, guiding = prepared.scenario, len(prepared.learn)
     if not scenario.gauge:
         return ""
+    if isinstance(scenario, RecipeStudy):
+        return scenario.outline
     what = f"shapes on {scenario.options.hardware}" if isinstance(scenario, KernelStudy) else "seeds"
     return f"{guiding} {what} guide the search. Up to {pairs} fresh ones confirm it, at level {level:.3g}."
 

@@ -186,9 +186,9 @@ def _study(
         same = [json.loads(before.options).get(key) == json.loads(asked.options).get(key) for key in IDENTITY]
         if before.plugin != asked.plugin or not all(same):
             raise InputError(f"{name!r} is already a study of something else. Give this one another --name.")
-    if not measuring:
+    if not measuring and asked.plugin != registry.RECIPE:  # a recipe may be trained as it stands
         require_proposer(start, "competitor" in routes)
-    study = registry.open_study(asked.plugin, asked.options, workspace)
+    study = registry.open_study(asked.plugin, asked.options, workspace, asked.functions)
     learn, sealed = study.cases(sum(trial.level > 0 for trial in trials.every(db)))  # fresh for any study
     definition = Definition(
         name, asked.plugin, asked.options, cases.digest_of(learn), cases.digest_of(sealed)

@@ -25,6 +25,7 @@ from autoctx.executors.processes import Processes
 from autoctx.launch.executor import NOT_ON_DASK, executor_of
 from autoctx.launch.options import Amount, Extension
 from autoctx.scenarios import registry
+from autoctx.scenarios.data.options import Functions
 from autoctx.scenarios.data.table import read_text
 from autoctx.scenarios.kernels import measuring
 from autoctx.scenarios.kernels.shapes import Device, Dtype, Family
@@ -44,6 +45,7 @@ class Asked:
     plugin: str
     options: str
     notes: list[str] = field(default_factory=list)
+    functions: Functions | None = None
 
 
 class KernelFlags(Extension):

@@ -42,6 +42,10 @@ class Jobs:
         self._processes.close()
 
     @property
+    def progress(self) -> str:
+        return self._host.progress
+
+    @property
     def rent(self) -> float:
         """The most that a job's host can cost."""
         return self.executor.rental.most_usd if self.executor.rental else 0.0

@@ -14,7 +14,8 @@ from autoctx.ledger.ledger import Call, Ledger, PaidError
 from autoctx.providers import prices
 from autoctx.providers.client import Client, connect
 from autoctx.providers.limits import endpoint_of
-from autoctx.providers.routing import api_key
+from autoctx.providers.local import extras
+from autoctx.providers.routing import IN_PROCESS, api_key
 
 TIMEOUT = 600.0
 CUT_OFF = f"the reply was cut off; {PREFIX}MAX_OUTPUT_TOKENS raises the limit"
@@ -23,6 +24,8 @@ CUT_OFF = f"the reply was cut off; {PREFIX}MAX_OUTPUT_TOKENS raises the limit"
 def check_route(settings: Settings, route: Route, caps: Caps) -> None:
     """What can be known to be wrong before the first call."""
     api_key(settings, route)
+    if route.provider in IN_PROCESS:
+        extras.require(route.provider)
     if caps.max_usd is not None and not prices.is_priced(route):
         raise InputError(
             f"The price of {route.model!r} is unknown, so --max-usd could not be kept. Give it in dollars "

@@ -4,7 +4,8 @@ from typing import Protocol
 
 from autoctx.core.route import Reply, Request, Route
 from autoctx.core.settings import Settings
-from autoctx.providers.routing import api_key
+from autoctx.providers.local import extras
+from autoctx.providers.routing import IN_PROCESS, api_key
 
 
 class Client(Protocol):
@@ -16,6 +17,11 @@ class Client(Protocol):
 
 
 def connect(settings: Settings, route: Route) -> Client:
+    if route.provider in IN_PROCESS:
+        extras.require(route.provider)
+        from autoctx.providers.local.client import Local
+
+        return Local(route, settings.root)
     key = api_key(settings, route)
     if route.provider == "anthropic":
         from autoctx.providers.anthropic_messages import AnthropicMessages

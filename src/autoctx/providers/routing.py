@@ -41,7 +41,10 @@ VENDORS = {
     "openai-compatible": Vendor(None),
     "ollama": Vendor("http://localhost:11434/v1"),
     "vllm": Vendor("http://localhost:8000/v1"),
+    "torch": Vendor(None),
+    "mlx": Vendor(None),
 }
+IN_PROCESS = ("torch", "mlx")
 PROVIDERS = ("deterministic", *VENDORS)
 HOSTED_TIERS: dict[Role, Tier] = {
     "competitor": "mid_tier",
@@ -106,12 +109,17 @@ def resolve(settings: Settings, role: Role, prices: Prices) -> tuple[Route | Non
     hosting = settings.find(f"{own}_PROVIDER_HOSTING", "PROVIDER_HOSTING")
     capability = settings.find(f"{own}_PROVIDER_CAPABILITY", "PROVIDER_CAPABILITY")
 
-    local = (
+    local = provider in IN_PROCESS or (
         one_of(hosting, ("local", "remote")) == "local" if hosting else _looks_local(vendor, address.value)
     )
     tier: Tier = one_of(capability, get_args(Tier)) if capability else "fast" if local else HOSTED_TIERS[role]
     model = _model(settings, role, provider, tier)
-    if not hosting and local and (HOSTED_MODEL.search(model.value) or model.value in prices):
+    if (
+        not hosting
+        and local
+        and address.value
+        and (HOSTED_MODEL.search(model.value) or model.value in prices)
+    ):
         local = False
     route = Route(
         role=role,
@@ -140,6 +148,8 @@ def _shares_provider(settings: Settings, provider: str) -> bool:
 
 def _address(settings: Settings, role: Role, provider: str) -> Setting:
     vendor = VENDORS[provider]
+    if provider in IN_PROCESS:
+        return Setting("", "it runs in this process")
     found = (
         settings.find(f"{role.upper()}_BASE_URL")
         or (settings.find("AGENT_BASE_URL") if _shares_provider(settings, provider) else None)
@@ -182,6 +192,8 @@ def _model(settings: Settings, role: Role, provider: str, tier: Tier) -> Setting
 
 def api_key(settings: Settings, route: Route) -> Setting | None:
     """Looked up afresh on each start, and only among the keys meant for this route's service."""
+    if route.provider in IN_PROCESS:
+        return None
     variable = VENDORS[route.provider].key_variable
     own = route.role.upper()
     # The shared key goes with the shared address, which may have changed since a run stored its route.

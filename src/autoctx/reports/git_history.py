@@ -1,4 +1,7 @@
-"""An `evolve` run as git commits. They go under refs/autoctx/, so no branch, index or file moves."""
+"""The experiments of `evolve` or `train` as git commits.
+
+They go under refs/autoctx/, so no branch, index or file moves.
+"""
 
 import json
 import re
@@ -7,6 +10,7 @@ import subprocess
 from datetime import datetime
 from pathlib import Path
 
+from autoctx.core import recipe
 from autoctx.core.codec import decode
 from autoctx.core.errors import AutoctxError
 from autoctx.core.run import RunConfig
@@ -24,6 +28,8 @@ def write_history(log: EventLog) -> None:
     """The database has every experiment, so a failure here is only a warning."""
     config = decode(RunConfig, runs.state(log.db, log.run_id).config)
     if not (config.gauge and config.gauge.metric):
+        return
+    if config.definition.plugin == recipe.PLUGIN and not generations.of_run(log.db, log.run_id, last=1):
         return
     try:
         shown = _write(log.workspace, log.db, log.run_id, config)

@@ -127,7 +127,7 @@ def _playbook(
         "",
         f"Served: {history.served[:12]}, {history.standing}.",
     ]
-    if draft.digest != history.served:
+    if draft.teacher != known[history.served].teacher:
         lines += ["", f"The draft {draft.digest[:12]} is unconfirmed. `autoctx context --draft` prints it."]
     lines += [
         "",

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from autoctx.core.audit import Hold
 from autoctx.core.bundle import describe_change
 from autoctx.core.codec import decode
+from autoctx.core.recipe import PLUGIN as RECIPE
 from autoctx.core.rubric import JudgeCheck
 from autoctx.core.run import RunConfig, Status
 from autoctx.core.settings import PREFIX
@@ -15,6 +16,7 @@ from autoctx.core.study import StudyResult
 from autoctx.core.text import count
 from autoctx.core.verdict import Verdict
 from autoctx.reports.best_output import best_of
+from autoctx.reports.student import StudentResult, student_of
 from autoctx.reports.study import study_of
 from autoctx.store import bundles, claims, generations, holds, runs, scenarios, trials
 from autoctx.store.database import Database
@@ -35,6 +37,8 @@ STOP_REASONS = {
     "interrupted": "of Ctrl-C",
     "shutdown": "its process was shut down",
     "deadline": "the deadline came",
+    "time_budget": "its share of --time-budget was used",
+    "trained": "the student is trained",
     "error": "of an error",
 }
 
@@ -97,6 +101,10 @@ class RunResult:
     """It worked on one output or one goal, so there is nothing to confirm or serve."""
 
     study: StudyResult | None = None
+    student: StudentResult | None = None
+    """Set for a training. The verdict and the bundles are then those of the student's trial."""
+    routed: bool = False
+    """The served bundle has a student, which only `autoctx.answer` asks."""
 
     @property
     def held(self) -> bool:
@@ -109,22 +117,38 @@ class RunResult:
         ]
         if self.status == "failed":
             lines.append(f"Error: {self.note}")
+        if self.student:
+            return [
+                *lines,
+                *self._distilled(self.student),
+                f"Cost: {self.spend.describe()}.",
+                *self._next_steps(),
+            ]
         if self.single:
             return [*lines, *self._judging(), f"Cost: {self.spend.describe()}.", *self._next_steps()]
         if not self.model_consulted:
             lines.append("No model was consulted: every proposal came from a model-free search.")
         label = " (unconfirmed)" if self.unconfirmed and not (self.promoted or self.held) else ""
         lines.append(f"Learned: {self.learned}{label}.")
-        if self.verdict:
-            lines.append(f"Verdict: {self.verdict.describe()}.")
-            if self.hold and (self.hold.mode != "rules" or self.hold.approval or self.held):
-                lines.append(f"Before serving: {self.hold.describe()}.")
-        elif self.status == "completed":
-            lines.append(f"Verdict: no trial was held: {self.note or 'the caps left no room for one'}.")
+        lines += self._trial()
         lines += self.study.lines() if self.study else []
         if self.cases_written_by and not (self.verdict and self.verdict.pairs):
             lines.append(f"The cases were written by {self.cases_written_by}, and may be unlike real ones.")
         return [*lines, *self._judging(), f"Cost: {self.spend.describe()}.", *self._next_steps()]
+
+    def _trial(self) -> list[str]:
+        if self.verdict is None:
+            why = self.note or "the caps left no room for one"
+            return [f"Verdict: no trial was held: {why}."] if self.status == "completed" else []
+        guarded = self.hold and (self.hold.mode != "rules" or self.hold.approval or self.held)
+        before = [f"Before serving: {self.hold.describe()}."] if self.hold and guarded else []
+        return [f"Verdict: {self.verdict.describe()}.", *before]
+
+    def _distilled(self, student: StudentResult) -> list[str]:
+        lines = [f"Recipe: {self.learned}. History: {student.history}"] if self.generations_executed else []
+        lines += [student.training.describe()] if student.training else []
+        lines += student.comparison.lines() if student.comparison else []
+        return lines + (self._trial() if student.trial_run else [])
 
     def _judging(self) -> list[str]:
         lines = []
@@ -149,8 +173,9 @@ class RunResult:
             steps.append(
                 f"Use it: {self.study.file} in knowledge/{self.scenario}/, or autoctx context {name}."
             )
-        elif self.promoted and self.has_tools:
-            steps.append(f"Use it, with its tools: autoctx.answer({self.scenario!r}, INPUT, agent).")
+        elif self.promoted and (self.has_tools or self.routed):
+            what = "its student" if self.routed else "its tools"
+            steps.append(f"Use it, with {what}: autoctx.answer({self.scenario!r}, INPUT, agent).")
         elif self.promoted:
             flag, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
             steps.append(
@@ -159,6 +184,10 @@ class RunResult:
             )
         elif self.hold and self.held:
             steps.append(advice(self.hold, self.scenario))
+        elif self.student:
+            steps += [f"The student is not served, and {self.scenario} serves what it did."] * bool(
+                self.student.training
+            )
         elif self.unconfirmed and not self.single:
             steps.append(
                 f"The draft is unconfirmed, and is not served. Read it: autoctx context {name} --draft"
@@ -183,7 +212,8 @@ def result_of(db: Database, run_id: str) -> RunResult:
         served = scenarios.served(db, run.scenario)
         # A run can finish another's trial, and then its own draft is not what was promoted.
         before, after = (trial.served, trial.candidate) if trial else (state.opening, state.draft)
-        change = describe_change(bundles.load(db, before), bundles.load(db, after))
+        old, new, current = (bundles.load(db, digest) for digest in (before, after, served))
+        old = old if trial or new.of("student") else old.teacher  # drafts hold no student
         config = decode(RunConfig, state.config)
         result = RunResult(
             run_id=run_id,
@@ -198,19 +228,39 @@ def result_of(db: Database, run_id: str) -> RunResult:
             spend=claims.spend_of(db, run),
             served=served,
             draft=state.draft,
-            unconfirmed=state.draft != served,
-            learned="nothing new" if before == after else change,
+            unconfirmed=state.draft not in (served, current.teacher.digest),
+            learned="nothing new" if old == new else describe_change(old, new),
             model_consulted=run.agent_provider != "deterministic",
             note=run.note,
-            loads_by_query=bundles.load(db, served).loading is not None,
+            loads_by_query=current.loading is not None,
             hold=holds.find(db, trial.id) if trial else None,
             night=state.night,
             cases_written_by=config.written_by,
-            has_tools=bool(bundles.load(db, served).of("program")),
+            has_tools=bool(current.of("program")),
+            routed=bool(current.of("student")),
             single=config.single,
-            study=study_of(db, run_id, config, trial) if config.gauge else None,
         )
+        if config.definition.plugin == RECIPE:
+            return _trained(db, replace(result, scenario=json.loads(config.definition.options)["scenario"]))
+        result = replace(result, study=study_of(db, run_id, config, trial) if config.gauge else None)
         return result if config.threshold is None else _judged(db, result, config.threshold)
+
+
+def _trained(db: Database, result: RunResult) -> RunResult:
+    student = student_of(db, result.run_id)
+    learned = result.learned.removeprefix("edit recipe.toml: ")
+    result = replace(result, student=student, learned=learned, best_score=None)
+    if student.trial_run is None:
+        return result
+    trial = result_of(db, student.trial_run)
+    taken = ("promoted", "verdict", "hold", "served", "draft", "unconfirmed", "routed", "loads_by_query")
+    return replace(
+        result,
+        **{name: getattr(trial, name) for name in taken},
+        note=result.note or trial.note,
+        best_score=student.comparison.student_score if student.comparison else None,
+        spend=result.spend.plus(trial.spend),
+    )
 
 
 def _judged(db: Database, result: RunResult, threshold: float) -> RunResult:

@@ -134,3 +134,16 @@ def receipt(db: Database, run_id: str, key: str) -> tuple[Result, str] | None:
 def spend_of(db: Database, run: Run) -> Spend:
     with db.transaction():
         return Spend.of(total(db, run.run_id), in_doubt(db, run.run_id, live=run.status == "running"))
+
+
+def usual_answer(db: Database, scenario: str, last: int) -> tuple[float | None, float | None]:
+    """The mean dollars and the median seconds of the agent's latest answers, where they are known."""
+    sql = (
+        "SELECT CASE WHEN sum(unpriced) = 0 THEN avg(usd) END, median(seconds) FROM ("
+        "SELECT r.usd, r.unpriced, epoch(r.created_at::TIMESTAMP - c.created_at::TIMESTAMP) AS seconds "
+        "FROM results r JOIN claims c USING (run_id, number) JOIN runs USING (run_id) "
+        "WHERE scenario = ? AND state = 'done' AND purpose IN ('competitor', 'agent') "
+        "ORDER BY r.created_at DESC LIMIT ?)"
+    )
+    usd, seconds = _query(db, sql, scenario, last)[0]
+    return usd, seconds

@@ -9,7 +9,9 @@ from autoctx.core.run import Event, Run, RunConfig, now, orphaned
 from autoctx.store import locks
 from autoctx.store.database import Database
 
-Kind = Literal["improve", "evaluate", "compare", "ablate", "reflect", "audit", "judge", "design", "transfer"]
+Kind = Literal[
+    "improve", "evaluate", "compare", "ablate", "reflect", "audit", "judge", "design", "transfer", "label"
+]
 _RUN = ", ".join(field.name for field in fields(Run))
 
 
@@ -127,6 +129,12 @@ def last_event(db: Database, run_id: str, kind: str) -> dict[str, Any] | None:
     """Its data."""
     data = db.value("SELECT arg_max(data, rowid) FROM events WHERE run_id = ? AND event = ?", run_id, kind)
     return None if data is None else dict(json.loads(data))
+
+
+def with_event(db: Database, kind: str) -> list[str]:
+    """The ids of the runs that had one, the earliest first."""
+    sql = "SELECT run_id FROM events WHERE event = ? GROUP BY run_id ORDER BY min(rowid)"
+    return [run_id for (run_id,) in db.query(sql, kind)]
 
 
 def events(db: Database, run_id: str | None = None) -> list[Event]:

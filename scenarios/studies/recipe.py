@@ -1,0 +1,153 @@
+"""The experiment loop of a training: the recipe is the bundle, and a case is a part of the validation set."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from statistics import fmean
+
+from autoctx.core.bundle import Bundle
+from autoctx.core.case import Case, Outcome
+from autoctx.core.codec import decode, encode
+from autoctx.core.gauge import Gauge
+from autoctx.core.hashing import digest
+from autoctx.core.recipe import FILE, Backend, Recipe, read_recipe
+from autoctx.core.student import held_out
+from autoctx.core.training import Brief, Order, Trained
+from autoctx.ledger.models import Models
+from autoctx.scenarios.data.options import Functions
+from autoctx.scenarios.studies import training_job
+from autoctx.scenarios.studies.study import Study, source_of
+from autoctx.store import bundles, cases, generations
+
+PARTS = 4
+MOST_VALIDATED = 400
+BRIEF_EPOCHS, BRIEF_SECONDS, SEARCH_SECONDS = 1 / 4, 1 / 12, 1 / 2
+"""An experiment's shares of the recipe's epochs and of the budget; and the share of all experiments."""
+SHORTEST_EXPERIMENT = {"scratch": 10.0, "decoder": 30.0, "encoder": 30.0}
+"""Below these seconds it would do little but load."""
+
+
+@dataclass(frozen=True)
+class RecipeOptions:
+    scenario: str
+    """The one that the student is for."""
+    start: str
+    brief: Brief
+    backend: Backend
+    seed: int
+    seconds: float
+    examples: str
+    """The digest of a stored set of cases."""
+    size: int
+    model_labelled: int
+    route: bool
+    concurrency: int | None
+    """For the student's trial."""
+    file: str = FILE
+    commit: str = ""
+    """The git history reads these two."""
+
+
+class RecipeStudy(Study):
+    family, file, floor, round_size, runs_jobs = "training", FILE, 1.0, PARTS, True
+
+    def __init__(self, options: RecipeOptions, functions: Functions) -> None:
+        super().__init__()
+        self.options, self.functions, self.start = options, functions, options.start
+        self.gauge, self.description = Gauge("validation loss", lower_is_better=True), describe(options)
+        self._limit = options.seconds * BRIEF_SECONDS
+        worthwhile = self._limit >= SHORTEST_EXPERIMENT[options.brief.design]
+        self.experiments = round(SEARCH_SECONDS / BRIEF_SECONDS) - 1 if worthwhile else 0
+        """How many edits fit if each takes all of its time."""
+
+    @property
+    def epoch(self) -> str:
+        o = self.options
+        return digest(o.examples, encode(o.brief), o.backend, o.seed, o.seconds)
+
+    @property
+    def outline(self) -> str:
+        o, least = self.options, SHORTEST_EXPERIMENT[self.options.brief.design] / BRIEF_SECONDS
+        search = (
+            "up to half of it on experiments" if self.experiments else f"and experiments need {least:.0f} s"
+        )
+        taught = f"{o.size:,} examples teach {o.brief.describe()}, on {o.backend}"
+        return f"{taught}. It has {o.seconds:g} s, {search}."
+
+    def cases(self, draw: int) -> tuple[list[Case], list[Case]]:
+        """None are sealed: it is the student that meets a trial, and not its recipe."""
+        return [Case(f"validation part {n + 1}") for n in range(PARTS)], []
+
+    def check(self, source: str) -> None:
+        self._recipe(source)
+
+    def _recipe(self, source: str) -> Recipe:
+        return read_recipe(source, self.options.brief.design)
+
+    def sides(self, models: Models) -> tuple[list[Case], list[Case]]:
+        """The training and the validation examples."""
+        examples = cases.load(models.jobs.books.db, self.options.examples)
+        return [e for e in examples if not held_out(e)], [*filter(held_out, examples)][:MOST_VALIDATED]
+
+    def _order(self, recipe: Recipe, seconds: float, models: Models) -> Order:
+        train, validation = ([(e.input, e.expected or "") for e in side] for side in self.sides(models))
+        o = self.options
+        return Order(o.brief, recipe, o.backend, o.seed, seconds, train, validation)
+
+    def _key(self, source: str) -> str:
+        return digest("experiment", self.epoch, encode(self._recipe(source)))
+
+    def rollout(self, bundle: Bundle, case: Case, models: Models) -> Outcome:
+        source = source_of(bundle)
+        result = models.jobs.books.recall(self._key(source))
+        if result is None:
+            recipe = self._recipe(source)
+            order = self._order(
+                recipe.model_copy(update={"epochs": recipe.epochs * BRIEF_EPOCHS}), self._limit, models
+            )
+            result = training_job.run(self._key(source), order, models, may_fail=source != self.start)
+        if result.state != "done":
+            return Outcome(0.0, feedback=result.value)
+        trained = decode(Trained, result.value)
+        loss = fmean(trained.losses[int(case.input.split()[-1]) - 1 :: PARTS])
+        feedback = (
+            f"loss {loss:.4g} after {trained.steps} of {trained.planned} steps, in {trained.seconds:.0f} s"
+        )
+        return Outcome(self.gauge.score(loss), repr(loss), feedback)
+
+    def rollouts(self, turns: Sequence[tuple[Bundle, Case]], models: Models) -> list[Outcome]:
+        """One after another, since one training scores all of a recipe's parts."""
+        return [self.rollout(*turn, models) for turn in turns]
+
+    def spent(self, models: Models) -> float:
+        """The seconds of this run's experiments. One that failed counts in full."""
+        books = models.jobs.books
+        tried = {one for row in generations.of_run(books.db, books.run_id) for one in (row.parent, row.child)}
+        known = bundles.load_all(books.db, [*filter(None, tried)])
+        results = [books.recall(key) for key in {self._key(source_of(bundle)) for bundle in known.values()}]
+        return sum(
+            decode(Trained, r.value).seconds if r and r.state == "done" else self._limit for r in results
+        )
+
+    def has_time(self, models: Models) -> bool:
+        return (
+            self.experiments > 0 and self.spent(models) + self._limit <= self.options.seconds * SEARCH_SECONDS
+        )
+
+    def train(self, bundle: Bundle, models: Models) -> Trained:
+        """The whole recipe, in the time that is left. Its model is written under models/."""
+        o, run_id, recipe = self.options, models.jobs.books.run_id, self._recipe(source_of(bundle))
+        lineage: dict[str, str | int] = {"scenario": o.scenario, "run_id": run_id, "data": o.examples}
+        lineage |= {"examples": o.size, "model_labelled": o.model_labelled, "seed": o.seed}
+        order = replace(
+            self._order(recipe, max(o.seconds - self.spent(models), 1.0), models), lineage=lineage
+        )
+        key = digest("student", run_id, encode(recipe))
+        return decode(Trained, training_job.run(key, order, models, may_fail=False).value)
+
+
+def describe(options: RecipeOptions) -> str:
+    return (
+        f"Make the validation loss lower, by editing the recipe that trains {options.brief.describe()} on "
+        f"{options.size:,} examples of {options.scenario}. Change values, and add no setting. An experiment "
+        f"runs a quarter of the epochs, for at most {options.seconds * BRIEF_SECONDS:.0f} s."
+    )

@@ -1,0 +1,1 @@
+"""Networks that run in this process: distilled students, and pretrained models as providers."""

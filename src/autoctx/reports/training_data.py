@@ -1,0 +1,127 @@
+"""A scenario's training records, from the store. None holds a case that any scenario has sealed."""
+
+import json
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from statistics import fmean
+
+from autoctx.core.bundle import ADVICE, Bundle
+from autoctx.core.case import KEPT_TOKENS, Attempt, Case
+from autoctx.core.codec import decode
+from autoctx.core.errors import InputError
+from autoctx.core.run import Definition, Generation, RunConfig
+from autoctx.core.text import tokens
+from autoctx.scenarios import registry
+from autoctx.scenarios.data.options import DataOptions
+from autoctx.scenarios.data.scorers import BUILT_IN
+from autoctx.store import bundles, cases, generations, runs, scenarios
+from autoctx.store.database import Database
+from autoctx.training.examples import best_records
+from autoctx.training.records import DATA, MODEL, Record
+
+NO_STUDENT = "A student learns answers to rows, or a game's strategies, and {name} has neither."
+Played = tuple[Generation, str, Attempt]
+"""With the generation that proposed its bundle, and that bundle."""
+
+
+def records_of(db: Database, name: str, run_id: str | None = None, kept_only: bool = False) -> list[Record]:
+    """Without a `run_id`, of all runs since the agent or the scorer last changed."""
+    definition, epoch = scenarios.get(db, name).definition, runs.latest_epoch(db, name)
+    rows = generations.of_run(db, run_id) if run_id else generations.of_scenario(db, name, epoch)
+    sealed = cases.sealed_marks(db)
+    played = [
+        one
+        for one in _played(db, rows)
+        if one[2].case.mark not in sealed and not (kept_only and one[0].gate_decision != "advance")
+    ]
+    if definition.plugin == registry.DATA:
+        latest = run_id or [r.run_id for r in runs.of_kind(db, "improve") if r.scenario == name][-1]
+        learn = [case for case in cases.load(db, _definition(db, latest).learn) if case.mark not in sealed]
+        return _answers(name, latest, decode(DataOptions, definition.options), learn, played)
+    if not bundles.load(db, scenarios.served(db, name)).strategy:
+        raise InputError(NO_STUDENT.format(name=name))
+    return list(_strategies(db, name, played))
+
+
+def _definition(db: Database, run_id: str) -> Definition:
+    return decode(RunConfig, runs.state(db, run_id).config).definition
+
+
+def _played(db: Database, rows: Sequence[Generation]) -> Iterator[Played]:
+    """What the first run began with counts as kept, in generation 0."""
+    origins: dict[str, Generation] = {}
+    for row in rows:
+        origins.setdefault(row.parent, replace(row, generation_index=0, gate_decision="advance"))
+        if row.child and (row.child not in origins or row.gate_decision == "advance"):
+            origins[row.child] = row
+    for run_id in dict.fromkeys(row.run_id for row in rows):
+        for stored in generations.attempts(db, run_id):
+            attempt = decode(Attempt, stored.attempt)
+            if attempt.outcome.score is not None and stored.bundle in origins:
+                yield origins[stored.bundle], stored.bundle, attempt
+
+
+def _strategies(db: Database, name: str, played: Sequence[Played]) -> Iterator[Record]:
+    """One record for each strategy, with each of its matches once."""
+    known = bundles.load_all(db, [*{bundle for _, bundle, _ in played}])
+    found: dict[str, tuple[Generation, Bundle, dict[str, float]]] = {}
+    for row, bundle, attempt in played:
+        entry = found.setdefault(json.dumps(known[bundle].strategy), (row, known[bundle], {}))
+        entry[2][attempt.case.input] = attempt.outcome.score or 0.0
+    for strategy, (row, held, scores) in found.items():
+        context = {
+            "bundle": held.digest,
+            "proposer": row.proposer if row.generation_index else None,
+            "playbook": "\n".join(f"- {entry.text}" for entry in held.of(*ADVICE)),
+            "matches": [{"input": text, "score": score} for text, score in scores.items()],
+        }
+        place = row.run_id, name, row.generation_index
+        yield Record(*place, strategy, fmean(scores.values()), row.gate_decision, context)
+
+
+def labelled(case: Case, options: DataOptions, bundle: str) -> dict[str, object]:
+    """The context of an answer that the agent gave."""
+    teacher = options.route.model if options.route else "the scenario's own agent"
+    return {
+        "input": case.input,
+        "group": case.group,
+        "labelled_by": MODEL,
+        "teacher": teacher,
+        "bundle": bundle,
+    }
+
+
+def _answers(
+    name: str, run_id: str, options: DataOptions, learn: Sequence[Case], played: Sequence[Played]
+) -> list[Record]:
+    """The data's own answer where the scorer takes that as right, and else the agent's best that passed."""
+    given = [
+        Record(
+            run_id,
+            name,
+            0,
+            c.expected,
+            1.0,
+            "advance",
+            {"input": c.input, "group": c.group, "labelled_by": DATA},
+        )
+        for c in learn
+        if c.expected and options.scorer in BUILT_IN
+    ]
+    enough, current = (options.threshold or 1.0) if options.rubric else 1.0, set(learn)
+    passed = [
+        Record(
+            row.run_id,
+            name,
+            row.generation_index,
+            a.outcome.output,
+            a.outcome.score,
+            row.gate_decision,
+            labelled(a.case, options, bundle),
+        )
+        for row, bundle, a in played
+        if a.case in current
+        and (a.outcome.score or 0) >= enough - 1e-9
+        and 0 < tokens(a.outcome.output) < 0.98 * KEPT_TOKENS  # a longer one was stored in part
+    ]
+    return best_records(given + passed)
