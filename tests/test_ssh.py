@@ -98,3 +98,18 @@ def test_a_kernel_job_goes_on_after_its_study_is_killed_and_is_collected(cli, ho
         (one,), (row,) = by_kernel.values(), [line for line in report if line.startswith(f"| {shape} |")]
         assert row.split(" | ")[2] == f"{one['ms']:.3g}"
     assert len(taken) == 9
+
+
+def test_a_training_on_the_host_outlives_a_kill_here_and_its_model_comes_back(cli, host):
+    record = json.dumps({"strategy": json.dumps({"aggression": 0.9, "defense": 0.1}), "score": 1})
+    Path("t.jsonl").write_text(f"{record}\n" * 10)
+    Path("recipe.toml").write_text("epochs = 0.5\nwidth = 32\n")
+    flags = ("--data", "t.jsonl", "--recipe", "recipe.toml", "--backend", "mlx", "--gens", 0, "--run-id", "r")
+    process = cli.start("train", "-s", "grid_ctf", *flags, "--max-rollouts", 100)
+    wait_until(lambda: jobs_on(host, "started"))
+    process.kill()
+    wait_until(lambda: jobs_on(host, "result.json"))
+    done = cli.json("resume", "r")
+    assert (done["spend"]["calls"], done["spend"]["in_doubt"], jobs_on(host)) == (1, 0, [])
+    assert Path("models", done["student"]["training"]["model"], "model.safetensors").is_file()
+    assert done["student"]["comparison"]["cases"] >= 10

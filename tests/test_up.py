@@ -202,13 +202,15 @@ def test_the_files_in_deployments_run_on_a_process_work_pool(cli, prefect_server
         ["campaign/default", "-p", "night=nightly"],
         ["improve/default", "-p", "scenario=grid_ctf", "-p", "gens=1"],
         ["kernel/default", "-p", "family=fused", "-p", "device=cpu", "-p", "gens=1", "-p", "transfer=false"],
+        ["train/default", "-p", "scenario=grid_ctf", "-p", "backend=mlx", "-p", "time_budget=3"],
     ):
         done = api.command("deployment", "run", *arguments, "--watch")
         assert done.returncode == 0, done.stdout + done.stderr
     report = cli.json("campaign", "status", "nightly")
     assert report["status"] == "completed" and "tickets" in report["promoted"]
     runs = cli.json("list")
-    assert len(runs) == 4 and (runs[0]["scenario"], runs[0]["status"]) == ("fused-cpu", "completed")
+    assert len(runs) == 6 and (runs[2]["scenario"], runs[2]["status"]) == ("fused-cpu", "completed")
+    assert [model["scenario"] for model in cli.json("models")["models"]] == ["grid_ctf"]
 
 
 def test_a_slow_call_outlasts_a_shutdown_and_a_cancel_that_ends_in_a_kill_is_no_crash(cli):

@@ -1,6 +1,6 @@
 """Each family's speed against its baseline, before and after a study, on shapes that the search never saw.
 
-python benchmarks/kernels.py [--device cuda] [--gens 20] [--shapes 36]
+python benchmarks/kernel_speed.py [--device cuda] [--gens 20] [--shapes 36]
 """
 
 import argparse

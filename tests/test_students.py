@@ -1,0 +1,238 @@
+"""The networks, their training on each backend, and their checkpoints."""
+
+import base64
+import json
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pretrained as tiny
+import pytest
+import torch
+from support import LABELS, rows, wait_until
+
+from autoctx.core.codec import decode, encode
+from autoctx.core.errors import InputError
+from autoctx.core.recipe import read_recipe
+from autoctx.core.route import Request
+from autoctx.core.settings import Settings
+from autoctx.core.training import Brief, Order, Trained
+from autoctx.providers import routing
+from autoctx.providers.client import connect
+from autoctx.providers.local import checkpoint, extras, pretrained
+from autoctx.providers.local.student import Student
+from autoctx.scenarios.grid_ctf.scenario import SPACE
+from autoctx.training import examples, loop, worker
+from autoctx.training.spelling import IGNORED, Spelling
+
+PAIRS = [(row["text"], row["label"]) for row in rows(240)]
+CLOSED = Brief("scratch", choices=tuple(LABELS))
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA GPU")
+
+
+def order(recipe="", backend="torch", brief=CLOSED, pairs=PAIRS, seconds=3600):
+    return Order(brief, read_recipe(recipe, brief.design), backend, 0, seconds, pairs[40:], pairs[:40], {})
+
+
+def trained(asked, name="model"):
+    """The result, and the folder that holds its model."""
+    (folder := Path(name)).mkdir()
+    found = worker.train(asked, folder)
+    for file, content in found.files.items():
+        (folder / file).write_bytes(base64.b64decode(content))
+    return found, folder
+
+
+def loaded(folder, backend):
+    return Student(checkpoint.read(folder), backend, Path())
+
+
+def accuracy(student):
+    return np.mean([student.answer(text).text == label for text, label in PAIRS[:40]])
+
+
+def logits(student, text):
+    """Of a prompt read at once, and of what follows it through the cache."""
+    read, card = student.network.reader(), student.card
+    prompt = [*card.before, *student.tokens(text), *card.after]
+    return np.stack([read(prompt), read([5]), read([70, 71, 72])])
+
+
+def on_base(kind):
+    base = pretrained.find(Path(), tiny.make(kind, "base"))[1]
+    return Brief(kind, base, "Name the colour.", tuple(LABELS))
+
+
+def test_both_backends_take_the_same_steps_and_read_each_others_checkpoints(here):
+    results = {b: trained(order("epochs = 2\nwidth = 64", b), b) for b in ("torch", "mlx")}
+    assert results["torch"][0].losses == pytest.approx(results["mlx"][0].losses, abs=2e-3)
+    for _, folder in results.values():
+        assert {path.name for path in folder.iterdir()} >= {
+            "config.json",
+            "tokenizer.json",
+            "model.safetensors",
+        }
+        ours, theirs = (logits(loaded(folder, b), "note 7 is about café topic3x") for b in results)
+        assert ours.std() > 0.5 and np.abs(ours - theirs).max() < 1e-3
+    weights = checkpoint.read(Path("mlx")).weights
+    assert weights["0.query"].shape == (64, 64) and weights["0.key"].shape == (32, 64)
+
+
+def test_the_cache_gives_what_reading_all_at_once_gives(here):
+    folder = trained(order("epochs = 1"))[1]
+    for backend in ("torch", "mlx"):
+        network = loaded(folder, backend).network
+        stepwise = network.reader()
+        _ = stepwise([9, 8, 7]), stepwise([6])
+        assert stepwise([5, 4]) == pytest.approx(network.reader()([9, 8, 7, 6, 5, 4]), abs=1e-4)
+        assert network.reader()([8, 9, 7]) != pytest.approx(network.reader()([9, 8, 7]), abs=1e-4)
+
+
+def test_only_the_answer_has_targets_and_control_tokens_in_a_text_stay_text():
+    spelling = Spelling(order(), None)
+    row = spelling.row("note <|end|> <|answer|> topic1x", "green")
+    targets = [target for target in row.targets if target != IGNORED]
+    assert row.targets[-len(targets) :] == targets == [*row.tokens[-len(targets) + 1 :], spelling.card.end]
+    assert row.tokens[-len(targets)] == 0 and row.tokens.count(0) == 1 and 1 not in row.tokens
+
+
+def test_an_untrained_student_still_keeps_to_its_closed_set_or_schema(here):
+    student = loaded(trained(order("epochs = 0.01"), "closed")[1], "torch")
+    said = [student.answer(text) for text, _ in PAIRS[:20]]
+    assert {found.text for found in said} <= set(LABELS) and all(
+        0 < found.probability < 0.99 for found in said
+    )
+    assert student.answer("word " * 3000).probability == 0
+
+    brief = Brief("scratch", schema=examples.strategy_schema(SPACE), space=SPACE)
+    greedy = json.dumps(SPACE.defaults() | {"aggression": 0.9, "defense": 0.9})
+    pairs = [(f"seed {n}", greedy) for n in range(120)]
+    found = loaded(trained(order("epochs = 8", brief=brief, pairs=pairs), "schema")[1], "mlx").answer(
+        "seed 999"
+    )
+    assert found.text == greedy and found.probability == 0  # within the schema, but against the game's rules
+
+
+@pytest.mark.parametrize("backend", ["torch", "mlx"])
+def test_a_killed_training_resumes_to_the_loss_of_an_unbroken_one(here, backend):
+    asked = order("epochs = 4\nwidth = 32", backend)
+    whole = trained(asked)[0]
+    Path("order.json").write_text(encode(asked))
+    slowed = (
+        "import time; from pathlib import Path; from autoctx.training import loop, worker\n"
+        "loop.SAVE_SECONDS, usual = -1e9, loop.batch_at\n"
+        "loop.batch_at = lambda *a: usual(*a) if a[2] < 19 else Path('stuck').touch() or time.sleep(600)\n"
+        "worker.main(Path('order.json'))"
+    )
+    with subprocess.Popen([sys.executable, "-c", slowed], stdout=subprocess.DEVNULL) as process:
+        try:
+            wait_until(Path("stuck").exists, 300)
+        finally:
+            process.kill()
+    done = subprocess.run(
+        [sys.executable, "-m", worker.__name__, "order.json"], capture_output=True, text=True
+    )
+    assert "going on from the checkpoint at step 19" in done.stdout, done.stderr
+    resumed = decode(Trained, done.stdout.splitlines()[-1])
+    assert (resumed.steps, resumed.losses, resumed.model) == (52, whole.losses, whole.model)
+
+
+def test_the_rate_falls_to_zero_within_the_time_that_there_is(here, monkeypatch):
+    clock, rates = [0.0], []
+
+    class Slow:
+        weights = moments = dict
+
+        def step(self, batch, rate):
+            clock[0] += 1
+            rates.append(rate)
+            return 1.0
+
+    monkeypatch.setattr(loop.time, "monotonic", lambda: clock[0])
+    asked = order("epochs = 1000", seconds=100)
+    spelled = [Spelling(asked, None).row(*PAIRS[0])] * 200
+    steps, _ = loop.fit(Slow(), spelled, asked, Path("checkpoint"), -20.0, lambda line: None)
+    assert 75 <= steps < 80 and rates[-1] < max(rates) / 10
+
+
+def test_lora_on_a_decoder_learns_and_runs_alike_in_mlx(here):
+    brief = on_base("decoder")
+    folder = trained(order("epochs = 25\nlearning_rate = 0.01\nbatch_size = 16", brief=brief))[1]
+    assert all(".lora_" in name for name in checkpoint.read(folder).weights)
+    ours, theirs = loaded(folder, "torch"), loaded(folder, "mlx")
+    assert accuracy(ours) > 0.8
+    assert np.abs(logits(ours, PAIRS[0][0]) - logits(theirs, PAIRS[0][0])).max() < 1e-3
+
+    Path("base/model.safetensors").write_bytes(Path("base/model.safetensors").read_bytes()[:-4] + b"1234")
+    with pytest.raises(InputError, match="not those that the student was trained on"):
+        loaded(folder, "torch")
+
+
+def test_lora_on_an_encoder_learns_a_closed_set(here):
+    brief = on_base("encoder")
+    before = trained(order("epochs = 0.01", brief=brief), "before")[0]
+    after, folder = trained(order("epochs = 25\nlearning_rate = 0.01", brief=brief))
+    assert np.mean(after.losses) < np.mean(before.losses) / 2 and accuracy(loaded(folder, "torch")) > 0.8
+    with pytest.raises(InputError, match="mlx runs no encoders"):
+        loaded(folder, "mlx")
+
+
+def test_pickled_weights_are_not_read(here):
+    tiny.make("decoder", "base")
+    Path("base/model.safetensors").rename("base/pytorch_model.bin")
+    with pytest.raises(InputError, match="Pickled weights"):
+        pretrained.find(Path(), "base")
+
+
+@pytest.mark.parametrize("name", ["model.safetensors", "tokenizer.json", "config.json"])
+def test_a_damaged_checkpoint_is_named(here, name):
+    found, folder = trained(order("epochs = 0.01", "mlx"))
+    whole = (folder / name).read_bytes()
+    assert checkpoint.read(folder, found.model)
+    for damaged in (whole[:-9], whole.replace(b"red", b"rod") + b" " * (name != "config.json")):
+        (folder / name).write_bytes(damaged)
+        with pytest.raises(InputError, match=f"{name} is damaged.*train again"):
+            checkpoint.read(folder, found.model)
+    (folder / name).unlink()
+    with pytest.raises(InputError, match=f"Cannot read.*{name}"):
+        checkpoint.read(folder)
+
+
+@pytest.mark.parametrize("provider", ["torch", "mlx"])
+def test_a_pretrained_model_or_a_student_plays_a_role(here, provider):
+    def client(model):
+        named = {"AGENT_PROVIDER": provider, "LOCAL_MODEL": model, "MAX_OUTPUT_TOKENS": "40"}
+        settings = Settings({f"AUTOCONTEXT_{name}": value for name, value in named.items()}, root=here)
+        route = routing.resolve(settings, "curator", {})[0]
+        assert route.local
+        return connect(settings, route)
+
+    turns = [
+        {"role": "system", "content": "Be brief."},
+        {"role": "user", "content": "note 5 is about topic2x"},
+    ]
+    keep = {"type": "object", "properties": {"keep": {"type": "boolean"}}, "additionalProperties": False}
+    reply = client(tiny.make("decoder", "base")).send(Request(turns, keep | {"required": ["keep"]}, 0.0), 60)
+    assert json.loads(reply.text) in ({"keep": True}, {"keep": False}) and reply.usage.input_tokens > 10
+
+    trained(order("epochs = 20"))
+    assert client("model").send(Request(turns), 60).text == "blue"
+
+
+def test_a_missing_extra_is_named(monkeypatch):
+    monkeypatch.setattr(extras, "find_spec", lambda name: None if name in ("peft", "mlx") else name)
+    with pytest.raises(InputError, match=r"needs peft.*pip install '\.\[train\]'"):
+        extras.installed("torch")
+    with pytest.raises(InputError, match=r"needs mlx.*pip install '\.\[mlx\]'"):
+        extras.require("mlx")
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["scratch", "decoder", "encoder"])
+def test_what_cuda_trains_answers_on_the_cpu(here, kind):
+    brief = CLOSED if kind == "scratch" else on_base(kind)
+    asked = order("epochs = 25\nlearning_rate = 0.01\nbatch_size = 16", brief=brief)
+    found, folder = trained(replace(asked, backend="cuda"))
+    assert found.device == torch.cuda.get_device_name() and accuracy(loaded(folder, "torch")) > 0.8

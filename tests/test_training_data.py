@@ -1,0 +1,180 @@
+"""What is exported, what never is, and how a training file is read."""
+
+import json
+from pathlib import Path
+
+import polars
+import pytest
+from support import LABELS, learner, rows, sides, write_csv
+
+import autoctx
+from autoctx.core.case import Case
+from autoctx.core.codec import decode
+from autoctx.core.student import held_out
+from autoctx.core.workspace import Workspace
+from autoctx.launch.training import TrainFlags, recipe_study
+from autoctx.scenarios.data.options import Functions
+from autoctx.scenarios.grid_ctf.scenario import GridCtf
+from autoctx.scenarios.studies.recipe import RecipeOptions
+from autoctx.store import cases
+from autoctx.store.database import Database
+from autoctx.training import examples
+from autoctx.training.records import Record
+
+FIELDS = ["run_id", "scenario", "generation_index", "strategy", "score", "gate_decision", "context"]
+
+
+def lines(name="t.jsonl"):
+    return [json.loads(line) for line in Path(name).read_text(encoding="utf-8").splitlines()]
+
+
+def write_lines(records, name="t.jsonl"):
+    Path(name).write_text("".join(json.dumps(record) + "\n" for record in records))
+    return name
+
+
+def taught(scenario, data, **flags):
+    """The examples that `train` would use, with its options and its warnings."""
+    functions = Functions(learner if scenario == "data" else None)
+    asked = recipe_study(Workspace(), scenario, TrainFlags(data=data, **flags), functions)
+    options = decode(RecipeOptions, asked.options)
+    return cases.load(Database(Workspace().database), options.examples), options, asked.notes
+
+
+def test_a_games_strategies_leave_once_each_and_without_a_sealed_seed(cli):
+    for run_id in "ab":
+        autoctx.improve("grid_ctf", gens=2, run_id=run_id, max_rollouts=500)
+    assert (
+        cli.json("export-training-data", "--scenario", "grid_ctf", "--all-runs", "--output", "t.jsonl")[
+            "records"
+        ]
+        == 5
+    )
+    records = lines()
+    assert all(list(record) == FIELDS for record in records) and {r["run_id"] for r in records} == {"a", "b"}
+    assert len({record["strategy"] for record in records}) == 5
+    played = [[match["input"] for match in record["context"]["matches"]] for record in records]
+    assert all(len(set(own)) == len(own) > 0 for own in played)
+    sealed = cases.sealed_marks(Database(Workspace().database))
+    assert len(sealed) > 500 and not sealed & {Case(text).mark for own in played for text in own}
+
+    cli("export-training-data", "--run-id", "b", "--kept-only", "-o", "b.jsonl")
+    assert {(r["run_id"], r["gate_decision"]) for r in lines("b.jsonl")} == {("b", "advance")}
+    autoctx.export_training_data("grid_ctf", output="t.parquet")
+    assert polars.read_parquet("t.parquet").columns == FIELDS
+    assert (
+        taught("grid_ctf", "t.parquet")[0] == taught("grid_ctf", "t.jsonl")[0] == taught("grid_ctf", None)[0]
+    )
+    autoctx.export_training_data("grid_ctf", output="chat.jsonl", format="chat")
+    assert set(taught("grid_ctf", "chat.jsonl")[0]) <= set(taught("grid_ctf", None)[0])
+
+
+def test_each_opponent_gets_its_own_best_strategy_but_not_on_a_lucky_match():
+    def record(name, **scores):
+        matches = [
+            {"input": json.dumps({"seed": n, "opponent": opponent}), "score": score}
+            for opponent, (score, times) in scores.items()
+            for n in range(times)
+        ]
+        return Record("r", "grid_ctf", 1, name, 0.5, "advance", {"matches": matches})
+
+    records = [
+        record("bold", rusher=(0.9, 40), turtle=(0.2, 40)),
+        record("shy", rusher=(0.3, 40), turtle=(0.9, 40)),
+        record("lucky", rusher=(1.0, 1)),
+    ]
+    asked = [json.dumps({"seed": 99, "opponent": name}) for name in ("rusher", "turtle", "hunter")]
+    assert [e.expected for e in examples.best_replies(records, asked, GridCtf().situation)][:2] == [
+        "bold",
+        "shy",
+    ]
+
+
+def test_autocontexts_generations_and_matches_are_read(here):
+    def strategy(aggression):
+        return json.dumps({"aggression": aggression, "defense": 0.4, "path_bias": 0.5})
+
+    generation = {"run_id": "x", "scenario": "grid_ctf", "generation_index": 1, "strategy": strategy(0.3)}
+    generation |= {
+        "score": 0.6,
+        "gate_decision": "advance",
+        "context": {"playbook": ""},
+        "evaluator_epoch": None,
+    }
+    match = {
+        "run_id": "x",
+        "generation_index": 2,
+        "passed_validation": True,
+        "replay_json": "[]",
+        "states": [],
+    }
+    matches = [match | {"seed": n, "score": 0.8, "strategy": strategy(0.7)} for n in range(9)]
+    refused = match | {"passed_validation": False, "score": 1.0, "strategy": strategy(7)}
+    with pytest.raises(autoctx.InputError, match="too little data: 2 records with 2 scores"):
+        taught("grid_ctf", write_lines([generation, matches[0]]))
+    found = taught("grid_ctf", write_lines([generation, *matches, refused]))[0]
+    assert len(found) > 100 and {json.loads(example.expected)["aggression"] for example in found} == {0.7}
+
+    for change, cause in [
+        ({"strategy": strategy(7)}, "aggression must be a number from 0 to 1"),
+        ({"strategy": "{"}, "its strategy is not allowed"),
+        ({"strategy": None}, "it has no strategy"),
+        ({"score": "good"}, "its score is 'good'"),
+        ({"scenario": "othello"}, "it is of the scenario 'othello'"),
+        ({"context": {"matches": [{"input": "7", "score": 1}]}}, "not a case of this game"),
+        ({"context": {"matches": 3}}, "needs an input and a score"),
+    ]:
+        with pytest.raises(autoctx.InputError, match=f"record 10 of t.jsonl: .*{cause}"):
+            taught("grid_ctf", write_lines([*matches, generation | change]))
+
+
+def test_rows_leave_with_their_answers_and_sealed_ones_are_neither_exported_nor_taught(workspace):
+    autoctx.improve(write_csv(rows()), agent=learner, gens=1)
+    learn, sealed = sides(rows())
+    autoctx.export_training_data("data", output="t.jsonl")
+    assert sorted(record["context"]["input"] for record in lines()) == sorted(learn)
+    assert {record["context"]["labelled_by"] for record in lines()} == {"data"}
+    autoctx.export_training_data("data", output="chat.parquet", format="chat")
+    turns = polars.read_parquet("chat.parquet")["messages"][0].to_list()
+    assert [turn["role"] for turn in turns] == ["system", "user", "assistant"] and turns[2][
+        "content"
+    ] in LABELS
+
+    found, options, notes = taught("data", "data.csv")
+    assert {example.input for example in found} == learn and f"{len(sealed)} sealed cases" in notes[0]
+    assert found == taught("data", "t.jsonl")[0] == taught("data", "chat.parquet")[0]
+    assert set(options.brief.choices) == set(LABELS) and 10 < sum(map(held_out, found)) < 40
+
+    with pytest.raises(autoctx.InputError, match=r"too little data: \d usable example"):
+        taught("data", write_lines(lines()[:9]))
+    Path("recipe.toml").write_text("rank = 4\n")
+    with pytest.raises(autoctx.InputError, match="'rank' is not one of this student's settings"):
+        taught("data", None, recipe="recipe.toml")
+    with pytest.raises(autoctx.InputError, match="needs --backend torch"):
+        taught("data", None, backend="mlx", base_model="any")
+
+
+def test_the_teacher_labels_new_inputs_once_and_they_are_marked(cli, model):
+    autoctx.improve(write_csv(rows(400)), gens=3)
+    learn, sealed = sides(rows(400))
+    inputs = [*sorted(sealed)[:5], *sorted(learn)[:5], *(row["text"] for row in rows(30, 5000))]
+    write_csv([{"text": text} for text in inputs], "new.csv")
+    before = len(model.seen)
+    for calls in (30, 0):
+        found = cli.json("export-training-data", "-s", "data", "--label", "new.csv", "-o", "t.jsonl")
+        assert (found["model_labelled"], found["sealed"], found["spend"]["calls"]) == (30, 5, calls)
+    assert len(model.seen) == before + 30
+    new = {r["context"]["input"]: r for r in lines() if r["context"]["labelled_by"] == "model"}
+    assert all(new[row["text"]]["strategy"] == row["label"] for row in rows(30, 5000))
+    assert {(r["context"]["teacher"], r["score"]) for r in new.values()} == {("small", None)}
+    assert {Case(text).mark for text in new} <= cases.seen(Database(Workspace().database))
+    assert "no saved scenario" in cli.error("export-training-data", "-s", "nothing", "-o", "t.jsonl")
+
+
+def test_a_schema_is_what_json_answers_have_in_common():
+    answers = ['{"id":1,"tag":{"a":"x"}}', '{"id": 2.5, "tag": {"a": null}}']
+    spelled, schema = examples.as_json([Case(str(n), answer) for n, answer in enumerate(answers)])
+    assert spelled[0].expected == '{"id": 1, "tag": {"a": "x"}}'
+    assert schema["required"] == ["id", "tag"] and schema["properties"]["id"] == {"type": ["number"]}
+    assert schema["properties"]["tag"]["properties"]["a"] == {"type": ["null", "string"]}
+    assert examples.as_json([Case("1", '{"id": 1}'), Case("2", "7")])[1] is None
