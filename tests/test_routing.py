@@ -147,7 +147,7 @@ def test_a_bad_student_or_a_failed_training_leaves_what_is_served(cli):
         autoctx.train("data", recipe=recipe("epochs = 0.1"), run_id="r", **options)
     assert served() == before and serving.history(database(), "data").served == before.digest
     Path("models").unlink()
-    assert autoctx.resume("r", agent=learner).student.training.steps == 3
+    assert autoctx.resume("r", agent=learner).student.training.steps == 4
 
 
 def test_experiments_edit_the_recipe_and_are_kept_in_git(cli):

@@ -61,9 +61,7 @@ class ModelAgent:
         reply = models.ask(self.route, request, key, rollouts=rollouts, timeout=self.timeout)
         if reply.cut_off:
             return Answer(reply.text, crash=f"failed: {CUT_OFF}")
-        parsed = maybe_json(reply.text) if context.schema else None
-        chosen = parsed.get("answer") if isinstance(parsed, dict) else None
-        return Answer(storable(chosen) if isinstance(chosen, str) else reply.text)
+        return Answer(context.chosen(reply.text))
 
 
 class OwnAgent:

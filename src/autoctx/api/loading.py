@@ -70,7 +70,10 @@ def answer(
             return json.dumps(bundle.strategy)
         context = context_of(bundle.teacher, Query.read(query))
         return assisted(
-            shared_sandbox(), bundle, query, lambda note: agent(with_note(query, note), context)
+            shared_sandbox(),
+            bundle,
+            query,
+            lambda note: context.chosen(agent(with_note(query, note), context)),
         ).output
 
     if (routing := routing_of(bundle)) is None:

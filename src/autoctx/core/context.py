@@ -1,10 +1,12 @@
 """A bundle as an agent receives it: Markdown, or the same as chat turns."""
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass
 
 from autoctx.core.bundle import ENTRIES, WORKED, Bundle, Component, Kind
 from autoctx.core.route import JsonSchema
+from autoctx.core.text import storable
 
 HEADINGS: dict[Kind, str] = {
     "index": "Topics on record",
@@ -56,6 +58,14 @@ class Context:
                 "additionalProperties": False,
             }
         return None
+
+    def chosen(self, reply: str) -> str:
+        """The answer in a reply, which under a schema is wrapped in an object."""
+        with suppress(ValueError, RecursionError):
+            match json.loads(reply) if self.schema else None:
+                case {"answer": str(answer)}:
+                    return storable(answer)
+        return reply
 
     @property
     def messages(self) -> list[dict[str, str]]:

@@ -69,8 +69,8 @@ class Decoder(_Adapted):
         def read(tokens: Sequence[int]) -> Array:
             nonlocal cache
             given = torch.tensor([tokens], device=self.device)
-            found = self.model(input_ids=given, past_key_values=cache, use_cache=True, logits_to_keep=1)
-            cache = found.past_key_values
+            found = self.model(input_ids=given, cache=cache, use_cache=True, logits_to_keep=1)
+            cache = found.cache
             logits: Array = found.logits[0, -1].float().cpu().numpy()
             return logits
 

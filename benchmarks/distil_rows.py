@@ -1,0 +1,75 @@
+"""A student beside its teacher and tf-idf, on test rows that neither has seen.
+
+    autoctx run train.csv && autoctx train -s train --base-model NAME   # in the workspace
+    python benchmarks/distil_rows.py train test.csv
+
+It takes the scenario's latest student with the route that was set for it, whether or not that is served.
+"""
+
+import sys
+import time
+from pathlib import Path
+from statistics import fmean, median
+
+from sklearn.feature_extraction.text import TfidfVectorizer
+from sklearn.linear_model import LogisticRegression
+from sklearn.pipeline import make_pipeline
+
+from autoctx.api import students
+from autoctx.api.bench import bench
+from autoctx.core.workspace import Workspace
+from autoctx.gates import intervals
+from autoctx.providers.local.serving import student_of
+from autoctx.store import claims
+
+
+def tfidf(known, test):
+    model = make_pipeline(TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True), LogisticRegression(C=20))
+    model.fit([case.input for case in known], [case.expected for case in known])
+    return [
+        float(said == c.expected)
+        for said, c in zip(model.predict([c.input for c in test]), test, strict=True)
+    ]
+
+
+def row(name, scores, teacher):
+    own, lead = (
+        intervals.score(scores),
+        intervals.paired([a - b for a, b in zip(scores, teacher, strict=True)]),
+    )
+    against = "" if scores is teacher else f"{lead.mean:+.3f} ({lead.low:+.3f} to {lead.high:+.3f})"
+    return f"| {name} | {own.mean:.3f} ({own.low:.3f} to {own.high:.3f}) | {against} |"
+
+
+def main(name, data):
+    place = Workspace()
+    with bench(place, name, {"concurrency": 1}) as setup:
+        model = students.models(place, setup.db, name)[-1]
+        served, learn, sealed = setup.bundle(model.teacher), setup.prepared.learn, setup.prepared.sealed
+        with setup.sitting("evaluate", [served], Path(data), None) as sitting:
+            test = sitting.cases
+            teacher = [outcome.score or 0.0 for outcome in sitting.contact.outcomes(served, test)]
+    student, said, seconds = student_of(place.root, model.id), [], []
+    for case in test:
+        began = time.perf_counter()
+        said.append(student.answer(case.input))
+        seconds.append(time.perf_counter() - began)
+    alone = [float(found.text == case.expected) for found, case in zip(said, test, strict=True)]
+    local = [model.comparison.routing.stands(found.probability) for found in said]
+    rows = {
+        "The teacher": teacher,
+        "The student alone": alone,
+        "The routed pair": [a if ours else t for a, t, ours in zip(alone, teacher, local, strict=True)],
+        f"tf-idf with logistic regression, on the {len(learn)} learn rows": tfidf(learn, test),
+        f"The same, on all {len(learn + sealed)} rows": tfidf(learn + sealed, test),
+    }
+    print(*model.lines(), *(row(who, scores, teacher) for who, scores in rows.items()), sep="\n")
+    theirs = claims.usual_answer(setup.db, name, len(test))[1]
+    print(
+        f"The student answers {fmean(local):.1%} of {len(test)} rows, in a median of {median(seconds):.3f} s."
+    )
+    print(f"The teacher takes {theirs:.3f} s.")
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
