@@ -7,7 +7,7 @@ from typing import Any
 from autoctx.core.errors import Halt
 from autoctx.core.run import Event
 from autoctx.core.spend import Spend
-from autoctx.core.student import Routing, trial_run
+from autoctx.core.student import Routing, routing_of, trial_run
 from autoctx.core.workspace import Workspace
 from autoctx.flows.learning import learn
 from autoctx.flows.promotion import promotion
@@ -31,14 +31,20 @@ def distil(session: Session, study: RecipeStudy) -> Ending:
     if study.options.route:
         with _trial(session, study, model) as trial:
             if trial:
-                finish(trial.log, _prove(trial, model))
+                finish(trial.log, prove(trial, model))
         ended = runs.get(session.db, trial_run(session.run_id, model))
         if ended.stop_reason != "trained":
             raise Halt("max_minutes" if ended.stop_reason == "deadline" else ended.stop_reason or "stopped")
     return Ending("trained")
 
 
-def _prove(trial: Session, model: str) -> Ending:
+def unrouted(session: Session) -> str | None:
+    """The student of a trial that was cut off before its threshold was set, and is resumed by itself."""
+    routing = routing_of(session.bundle(session.config.candidate)) if session.config.candidate else None
+    return routing.model if routing and not routing.cases else None
+
+
+def prove(trial: Session, model: str) -> Ending:
     try:
         return Ending("trained", route(trial, model) or promotion(trial))
     except Halt as halt:
@@ -86,11 +92,11 @@ def _trial(session: Session, study: RecipeStudy, model: str) -> Iterator[Session
     given["price"] = [
         f"{r.model}={r.price[0]:f}/{r.price[1]:f}" for r in session.config.routes.values() if r.price
     ]
-    with opening.begun(host, name, given, _unrouted(session, name, model)) as trial:
+    with opening.begun(host, name, given, _candidate(session, name, model)) as trial:
         yield trial
 
 
-def _unrouted(session: Session, name: str, model: str) -> str:
+def _candidate(session: Session, name: str, model: str) -> str:
     """Until its threshold is set, the candidate has the student answer everything."""
     db = session.db
     saved = scenarios.find(db, name)

@@ -11,7 +11,7 @@ from pydantic import Field
 from autoctx.core.errors import Halt
 from autoctx.core.workspace import Workspace
 from autoctx.flows.cluster import cluster_for
-from autoctx.flows.distillation import distil
+from autoctx.flows.distillation import distil, prove, unrouted
 from autoctx.flows.handover import handed
 from autoctx.flows.learning import learn
 from autoctx.flows.promotion import promotion
@@ -85,6 +85,8 @@ def conclude(session: Session) -> Ending:
     try:
         if isinstance(session.scenario, RecipeStudy):
             return distil(session, session.scenario)
+        if model := unrouted(session):
+            return prove(session, model)
         return Ending(learn(session), promotion(session))
     except Halt as halt:
         return Ending.of_halt(halt)

@@ -22,7 +22,7 @@ PARTS = 4
 MOST_VALIDATED = 400
 BRIEF_EPOCHS, BRIEF_SECONDS, SEARCH_SECONDS = 1 / 4, 1 / 12, 1 / 2
 """An experiment's shares of the recipe's epochs and of the budget; and the share of all experiments."""
-SHORTEST_EXPERIMENT = {"scratch": 10.0, "decoder": 30.0, "encoder": 30.0}
+SHORTEST_EXPERIMENT = {"scratch": 10.0, "decoder": 25.0, "encoder": 25.0}
 """Below these seconds it would do little but load."""
 
 
@@ -55,7 +55,7 @@ class RecipeStudy(Study):
         self.options, self.functions, self.start = options, functions, options.start
         self.gauge, self.description = Gauge("validation loss", lower_is_better=True), describe(options)
         self._limit = options.seconds * BRIEF_SECONDS
-        worthwhile = self._limit >= SHORTEST_EXPERIMENT[options.brief.design]
+        worthwhile = self._limit + 1e-6 >= SHORTEST_EXPERIMENT[options.brief.design]
         self.experiments = round(SEARCH_SECONDS / BRIEF_SECONDS) - 1 if worthwhile else 0
         """How many edits fit if each takes all of its time."""
 

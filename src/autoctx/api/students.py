@@ -31,7 +31,8 @@ class Model:
     status: str
     run_id: str
     teacher: str | None
-    """The digest of the bundle that it was compared with."""
+    bundle: str | None
+    """The digests of what it was compared with, and of the pair."""
     training: Training
     comparison: Comparison | None
     verdict: Verdict | None
@@ -39,7 +40,8 @@ class Model:
 
     def lines(self) -> list[str]:
         taught = f", with the teacher {self.teacher[:12]}" if self.teacher else ""
-        lines = [f"From {self.run_id}{taught}.", self.training.describe()]
+        pair = f", in the bundle {self.bundle[:12]}" if self.bundle else ""
+        lines = [f"From {self.run_id}{taught}{pair}.", self.training.describe()]
         lines += self.comparison.lines() if self.comparison else []
         lines += [f"Verdict: {self.verdict.describe()}."] if self.verdict else []
         if checks := self.checks:
@@ -74,6 +76,16 @@ def _model(place: Workspace, db: Database, result: RunResult) -> Model:
         agreement = fmean(checked) if checked else None
         checks = Checks(len(found), len(checked) / len(found), agreement, drift(comparison.routing, found))
     teacher = bundles.load(db, result.draft).teacher.digest if comparison else None
+    pair = result.draft if comparison and comparison.routing else None
     return Model(
-        training.model, name, status, result.run_id, teacher, training, comparison, result.verdict, checks
+        training.model,
+        name,
+        status,
+        result.run_id,
+        teacher,
+        pair,
+        training,
+        comparison,
+        result.verdict,
+        checks,
     )

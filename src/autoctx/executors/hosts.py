@@ -81,10 +81,9 @@ class Host(ABC):
         end, self._job_id, self._said = time.monotonic() + seconds, job_id, ""
         while (left := end - time.monotonic()) > 0:
             reply = self._insist(job_id, job, min(left, WAIT_SECONDS if self.detach else 10 * job.timeout))
+            self._said = storable(reply[0]) if isinstance(reply, list) else ""
             if isinstance(reply, dict):
                 return Done(**reply)
-            if isinstance(reply, list):
-                self._said = storable(reply[0])
             if reply == "lost":
                 return Done(-1, "", "its process is gone, as after a restart of the host")
         raise Halt("max_minutes")

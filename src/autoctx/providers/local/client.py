@@ -45,9 +45,13 @@ def _network(folder: Path, backend: str) -> Network:
         from autoctx.providers.local import mlx_nets
 
         return mlx_nets.Decoder(folder, {})
+    import torch
+
     from autoctx.providers.local import torch_nets
 
-    return torch_nets.Decoder(folder, 0, torch_nets.device_of(backend))
+    return torch_nets.Decoder(
+        folder, 0, torch_nets.device_of("cuda" if torch.cuda.is_available() else backend)
+    )
 
 
 _chat = lru_cache(maxsize=2)(Chat)
