@@ -20,38 +20,45 @@ from autoctx.core.hashing import seeded
 from autoctx.gates.split import split
 from autoctx.providers.local import checkpoint
 from autoctx.providers.local.student import Student
-from autoctx.scenarios.grid_ctf.scenario import OPPONENTS, SPACE, GridCtf
+from autoctx.scenarios.grid_ctf.scenario import OPPONENTS, GridCtf
 from autoctx.training import examples
 from autoctx.training.records import Record
 
 GAME = GridCtf()
-ROUNDS = ((40, 5), (12, 15), (4, 50))
-"""For each opponent: how many strategies are left, and the matches that each has then played."""
-FRESH = GAME.cases(1000)[:400]
+ROUNDS = ((40, 6), (12, 24), (4, 100))
+"""How many strategies are left, and the matches that each has then played against one opponent."""
+FRESH = GAME.cases(1000)[:500]
+UNLIKE = ("rusher", "flanker")
+"""Their best answers differ most: one has to be raced, and the other walked round."""
 
 
 def play(strategy, case):
     return GAME.attempt(Bundle((strategy_component(json.loads(strategy)),)), case).score
 
 
-def candidates():
-    rng, found = seeded("teacher"), [json.dumps(strategy) for strategy in OPPONENTS.values()]
+def near(centres, spread, rng):
+    found = list(centres)
     while len(found) < ROUNDS[0][0]:
-        drawn = {name: rng.randrange(21) / 20 for name in SPACE.defaults()}
+        centre = json.loads(rng.choice(centres))
+        drawn = {name: round(min(max(rng.gauss(value, spread), 0), 1), 2) for name, value in centre.items()}
         found += [json.dumps(drawn)] if drawn["aggression"] + drawn["defense"] < 1.4 else []
     return found
 
 
 def search():
-    learn, matches = split(GAME.cases(0), ())[0], {strategy: {} for strategy in candidates()}
+    """For each opponent, successive halving: among strategies drawn widely, and then near the best."""
+    learn, matches, rng = split(GAME.cases(0), ())[0], {}, seeded("teacher")
     for opponent in OPPONENTS:
-        cases, left = [c for c in learn if json.loads(c.input)["opponent"] == opponent], list(matches)
-        for kept, number in ROUNDS:
-            left = left[:kept]
-            for strategy in left:
-                own = matches[strategy]
-                own |= {c.input: play(strategy, c) for c in cases[:number] if c.input not in own}
-            left.sort(key=lambda strategy: -sum(matches[strategy][c.input] for c in cases[:number]))
+        cases = [case for case in learn if json.loads(case.input)["opponent"] == opponent]
+        left = [*map(json.dumps, OPPONENTS.values())]
+        for spread in (0.35, 0.15):
+            left = near(left, spread, rng)
+            for kept, number in ROUNDS:
+                left = left[:kept]
+                for strategy in left:
+                    own = matches.setdefault(strategy, {})
+                    own |= {c.input: play(strategy, c) for c in cases[:number] if c.input not in own}
+                left.sort(key=lambda strategy: -sum(matches[strategy][c.input] for c in cases[:number]))
     listed = {
         s: [{"input": text, "score": score} for text, score in own.items()] for s, own in matches.items()
     }
@@ -60,21 +67,23 @@ def search():
     ]
 
 
-def main(seconds="120"):
+def main(seconds="60"):
     records, scores = search(), {}
 
     def score(strategies):
-        """An answer that is not valid scores 0."""
-        for turn in zip(strategies, FRESH, strict=True):
+        """Against all opponents, and against the unlike ones. An answer that is not valid scores 0."""
+        turns = list(zip(strategies, FRESH, strict=True))
+        for turn in turns:
             scores[turn] = scores[turn] if turn in scores else play(*turn) if turn[0] else 0.0
-        return fmean(scores[turn] for turn in zip(strategies, FRESH, strict=True))
+        unlike = [turn for turn in turns if json.loads(turn[1].input)["opponent"] in UNLIKE]
+        return [fmean(scores[turn] for turn in some) for some in (turns, unlike)]
+
+    def show(who, figures, valid=""):
+        print(f"| {who} | {figures[0]:.3f} | {figures[1]:.3f} | {valid} |", flush=True)
 
     teacher = [e.expected for e in examples.best_replies(records, [c.input for c in FRESH], GAME.situation)]
-    print(f"| The teacher, with {len(set(teacher))} strategies | {score(teacher):.3f} | |")
-    print(
-        f"| The best of those alone | {max(score([one] * len(FRESH)) for one in set(teacher)):.3f} | |",
-        flush=True,
-    )
+    show(f"The teacher, with {len(set(teacher))} strategies", score(teacher))
+    show("The best one of those", np.max([score([one] * len(FRESH)) for one in set(teacher)], axis=0))
     for backend in ("torch", "mlx"):
         with tempfile.TemporaryDirectory() as folder:
             Path(folder, "t.jsonl").write_text(
@@ -86,7 +95,7 @@ def main(seconds="120"):
         both = {name: Student(saved, name, Path()) for name in ("torch", "mlx")}
         said = [both[backend].answer(case.input) for case in FRESH]
         valid = [found.text if found.probability else "" for found in said]
-        print(f"| The student from `{backend}` | {score(valid):.3f} | {fmean(map(bool, valid)):.0%} |")
+        show(f"The student from `{backend}`", score(valid), f"{fmean(map(bool, valid)):.0%}")
         prompts = [[*both["mlx"].tokens(case.input), *saved.card.after] for case in FRESH[:50]]
         ours, theirs = (np.stack([s.network.reader()(prompt) for prompt in prompts]) for s in both.values())
         print(f"The backends' logits differ by at most {np.abs(ours - theirs).max():.1e}.")

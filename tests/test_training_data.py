@@ -82,6 +82,8 @@ def test_each_opponent_gets_its_own_best_strategy_but_not_on_a_lucky_match():
         record("bold", rusher=(0.9, 40), turtle=(0.2, 40)),
         record("shy", rusher=(0.3, 40), turtle=(0.9, 40)),
         record("lucky", rusher=(1.0, 1)),
+        record("untried", hunter=(1.0, 40)),
+        record("poor", hunter=(0.0, 400)),
     ]
     asked = [json.dumps({"seed": 99, "opponent": name}) for name in ("rusher", "turtle", "hunter")]
     assert [e.expected for e in examples.best_replies(records, asked, GridCtf().situation)][:2] == [

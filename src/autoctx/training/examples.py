@@ -42,7 +42,8 @@ def best_replies(
 ) -> list[Case]:
     """Each input with the best strategy for its situation.
 
-    A few matches prove little, so a strategy's score there starts from how it does overall.
+    A few matches prove little, so a strategy's score there starts from how it does overall. One that
+    has hardly been tried there is taken only if all are like that.
     """
     played: dict[str, list[tuple[str, float]]] = defaultdict(list)
     for record in records:
@@ -50,11 +51,12 @@ def best_replies(
     every = [match for matches in played.values() for match in matches]
     usual = {where: fmean(s for w, s in every if w == where) for where in dict(every)}
 
-    def lead(strategy: str, where: str) -> float:
+    def lead(strategy: str, where: str) -> tuple[bool, float]:
         leads = [(w, score - usual[w]) for w, score in played[strategy]]
         overall = sum(value for _, value in leads) / (len(leads) + PRIOR_MATCHES)
         there = [value for w, value in leads if w == where]
-        return (sum(there) + PRIOR_MATCHES * overall) / (len(there) + PRIOR_MATCHES)
+        tried = len(there) >= PRIOR_MATCHES
+        return tried, (sum(there) + PRIOR_MATCHES * overall) / (len(there) + PRIOR_MATCHES)
 
     asked = {text: situation(Case(text)) for text in inputs}
     best = {where: max(played, key=lambda s: lead(s, where)) for where in set(asked.values())}
