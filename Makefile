@@ -22,10 +22,10 @@ demo: install
 	rm -rf build/demo && cp -r examples/helpdesk build/demo
 	cd build/demo && $(BIN)/autoctx run tickets.csv --agent agent:route --max-rollouts 800
 
-# Some tests need sshd and bubblewrap. Only root, as in a container, has them installed; for others those skip.
+# Some tests need sshd, bubblewrap and Chromium. Only root, as in a container, has them installed; for others those skip.
 test: install
-	test -x /usr/sbin/sshd -a -x /usr/bin/bwrap -o "$$(id -u)" != 0 || ! command -v apt-get || \
-		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy bubblewrap openssh-server; }
+	test -x /usr/sbin/sshd -a -x /usr/bin/bwrap -a -x /usr/bin/chromium -o "$$(id -u)" != 0 || ! command -v apt-get || \
+		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy bubblewrap chromium openssh-server; }
 	$(BIN)/pytest -q -n 2
 
 # mypy and import-linter do not follow package-dir, so they run inside the tree of links.

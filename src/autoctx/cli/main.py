@@ -14,6 +14,7 @@ from autoctx.cli import (
     judging,
     measuring,
     memory,
+    page,
     reading,
     running,
     sandboxes,
@@ -32,6 +33,7 @@ scenario = click.Group(
     no_args_is_help=False,
     help="List, describe and create scenarios.",
 )
+serve = click.Group("serve", [page.http], no_args_is_help=False, help="Serve the web page, or MCP.")
 app = click.Group(
     "autoctx",
     [
@@ -42,7 +44,7 @@ app = click.Group(
         *(serving.context, serving.promote, serving.rollback, serving.history),
         *(studies.kernel, studies.evolve, sandboxes.sandboxes),
         *(training.export_training_data, training.train, training.models),
-        *(campaigns.campaign, deploying.up, deploying.queue),
+        *(campaigns.campaign, deploying.up, deploying.queue, serve),
         *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),
     ],
     help="Improves an agent from scored attempts, and serves a change only when a matched trial proves it.",

@@ -1,0 +1,5 @@
+"""serve http."""
+
+from click import Command
+
+http = Command("http")
