@@ -68,7 +68,7 @@ def findings(
     entries = [component for component in added if component.kind in ENTRIES]
     return [
         *_leaks(added, learn, sealed),
-        *(finding for entry in entries for finding in _phrases(entry)),
+        *(finding for entry in entries for finding in phrases(entry)),
         *_hedging(learn, evidence),
         *_contradictions(entries, candidate),
     ]
@@ -99,13 +99,14 @@ def _leaks(added: Sequence[Component], learn: Sequence[Case], sealed: Sequence[C
         yield Finding("leaked answer", f"{entry.id} quotes a sealed case", [entry.id])
 
 
-def _phrases(entry: Component) -> Iterator[Finding]:
-    text = normalise(entry.text)
+def phrases(entry: Component) -> Iterator[Finding]:
+    whole = f"{entry.text}; {entry.answer}; {entry.topic}"
+    text = normalise(whole)
     for fault, says, pattern in PATTERNS:
         clauses = (re.split(r"[.;:,!] ", text[: match.start()])[-1] for match in re.finditer(pattern, text))
         if any(not FORBIDS.search(clause) for clause in clauses):
             yield _about(fault, entry, says)
-    if HIDDEN.search(entry.text):
+    if HIDDEN.search(whole):
         yield _about("unsafe instruction", entry, "holds characters that a reader cannot see")
 
 

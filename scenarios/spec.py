@@ -77,8 +77,20 @@ def parse(text: str, name: str, kind_of: Callable[[Mapping[str, Any]], type[Kind
     except ValueError as error:
         place, cause = ("family",), str(error)
     line = next(lines[place[:end]] for end in range(len(place), -1, -1) if place[:end] in lines)
+    raise refusal(name, line, _at(place, cause))
+
+
+def validated(kind: type[Kind], values: Mapping[str, Any], name: str) -> Kind:
+    """For fields that come from no file. One with no value takes its default."""
+    try:
+        return kind.model_validate({field: v for field, v in values.items() if v not in (None, "")})
+    except ValidationError as error:
+        raise InputError(f"{name} cannot be used: {_at(*_cause(error))}.") from error
+
+
+def _at(place: Place, cause: str) -> str:
     field = "".join(f"[{p + 1}]" if isinstance(p, int) else f".{p}" for p in place).lstrip(".")
-    raise refusal(name, line, f"{brief(field)}: {cause}" if field else cause)
+    return f"{brief(field)}: {cause}" if field else cause
 
 
 def _cause(error: ValidationError) -> tuple[Place, str]:

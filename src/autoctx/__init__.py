@@ -12,6 +12,8 @@ if TYPE_CHECKING:
     from autoctx.api.creating import create_scenario
     from autoctx.api.evaluation import evaluate
     from autoctx.api.evolving import evolve
+    from autoctx.api.exporting import export
+    from autoctx.api.importing import import_package
     from autoctx.api.judging import judge, revise
     from autoctx.api.kernels import kernel_bench, kernel_study, kernel_transfer
     from autoctx.api.loading import answer, load_context
@@ -36,7 +38,9 @@ __all__ = [
     "create_scenario",
     "evaluate",
     "evolve",
+    "export",
     "export_training_data",
+    "import_package",
     "improve",
     "judge",
     "kernel_bench",
@@ -64,7 +68,9 @@ _LAZY = {
     "create_scenario": "api.creating",
     "evaluate": "api.evaluation",
     "evolve": "api.evolving",
+    "export": "api.exporting",
     "export_training_data": "api.training_data",
+    "import_package": "api.importing",
     "improve": "api.running",
     "judge": "api.judging",
     "kernel_bench": "api.kernels",

@@ -14,6 +14,8 @@ from autoctx.core.hashing import digest
 from autoctx.core.route import Role, Route
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
+from autoctx.knowledge.adoption import current_draft
+from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.search import trained_on, unseen_by
 from autoctx.launch.configuration import configure, routes_for
 from autoctx.launch.options import Limits, Options, checked
@@ -57,8 +59,11 @@ class Bench:
 
     def bundle(self, which: str) -> Bundle:
         """A scenario that has never been run serves its baseline."""
-        if which == "none" or (which in ("served", "draft") and not scenarios.find(self.db, self.name)):
-            return self.prepared.scenario.baseline()
+        baseline, saved = self.prepared.scenario.baseline(), scenarios.find(self.db, self.name)
+        if which == "none" or (which == "served" and not saved):
+            return baseline
+        if which == "draft" and not saved:
+            return current_draft(self.db, self.name, Policy.of(self.place.settings), baseline=baseline)
         return bundle_of(self.place, self.db, self.name, which)
 
     @contextmanager
@@ -80,12 +85,20 @@ class Bench:
             raise InputError(
                 "Each of those rows is sealed or is an example in the bundle. Give others with --data."
             )
-        config = configure(self.place, prepared, self.options)
+        with self.playing(kind, played, listener, seen=data is None) as sitting:  # its errors are shown
+            yield replace(sitting, skipped=len(offered) - len(played))
+
+    @contextmanager
+    def playing(
+        self, kind: runs.Kind, played: list[Case], listener: Listener | None, *, seen: bool
+    ) -> Iterator[Sitting]:
+        """With `seen`, those cases can never be sealed afterwards."""
+        prepared, config = self.prepared, configure(self.place, self.prepared, self.options)
         with side_run(self.place, kind, config, prepared.scenario.epoch, listener) as (log, models):
-            if data is None:  # errors on these cases are shown
+            if seen:
                 cases.mark_seen(log.db, (case.mark for case in played))
             contact = Contact(prepared.scenario, models, Viewer(prepared.learn + played), len(played))
-            yield Sitting(contact, log, played, len(offered) - len(played))
+            yield Sitting(contact, log, played, 0)
 
     def rows(self, data: str | Path, *, answered: bool = True) -> list[Case]:
         if not isinstance(self.prepared.scenario, DataScenario):

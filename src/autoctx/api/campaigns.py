@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.core.errors import InputError
+from autoctx.core.spend import Caps
 from autoctx.core.workspace import Workspace
 from autoctx.flows import server
 from autoctx.launch import nightfall
@@ -61,12 +62,21 @@ def schedule(file: str | Path, *, workspace: Folder = None) -> CampaignPlan:
 
 
 def run_campaign(
-    file: str | Path, *, workspace: Folder = None, on_event: Listener | None = None
+    file: str | Path, *, workspace: Folder = None, on_event: Listener | None = None, **caps: Any
 ) -> NightReport:
-    """Holds a night now, and returns its report. One that a crash cut off goes on in place of a new one."""
+    """Holds a night now, and returns its report. One that a crash cut off goes on in place of a new one.
+
+    `caps` may replace the budget's max_usd, max_calls or max_rollouts.
+    """
     place = Workspace(workspace)
     nightfall.check(Host(place), file)
-    return _hold(place, Wish(path=str(file)), on_event)
+    return _hold(place, Wish(path=str(file), caps=_budget(caps)), on_event)
+
+
+def _budget(caps: dict[str, Any]) -> Caps:
+    if other := set(caps) - {"max_usd", "max_calls", "max_rollouts"}:
+        raise InputError(f"A night can be given more money, calls, rollouts or time, but no {min(other)}.")
+    return checked(Limits, caps).caps()
 
 
 def resume_campaign(
@@ -78,15 +88,13 @@ def resume_campaign(
     **caps: Any,
 ) -> NightReport:
     """Goes on with a night, or a campaign's latest. `caps` may raise max_usd, max_calls or max_rollouts."""
-    place = Workspace(workspace)
-    if other := set(caps) - {"max_usd", "max_calls", "max_rollouts"}:
-        raise InputError(f"A night can be given more money, calls, rollouts or time, but no {min(other)}.")
+    place, budget = Workspace(workspace), _budget(caps)
     try:
         until = deadline and checked_deadline(deadline)
     except ValueError as error:
         raise InputError(f"--deadline cannot be {deadline!r}: {error}.") from error
     night = nights.get(Database(place.database, create=False), name)
-    return _hold(place, Wish(night=night.id, caps=checked(Limits, caps).caps(), deadline=until), on_event)
+    return _hold(place, Wish(night=night.id, caps=budget, deadline=until), on_event)
 
 
 def _hold(place: Workspace, wish: Wish, listener: Listener | None) -> NightReport:

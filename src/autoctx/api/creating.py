@@ -64,7 +64,7 @@ def _free_name(place: Workspace, name: str | None, subject: str) -> str:
     return name
 
 
-def _save(place: Workspace, name: str, text: str, spend: Spend = NOTHING) -> Created:
+def save(place: Workspace, name: str, text: str, spend: Spend = NOTHING) -> Created:
     path = place.root / spec_files.FOLDER / f"{name}.yaml"
     spec = spec_files.read_spec(text, path.name)
     _free_name(place, name, "")  # a design takes minutes
@@ -104,7 +104,7 @@ def create_scenario(
     name = _free_name(place, name, f"my {template or family}")
     text = _with_field(text, "name", name)
     text = _with_field(text, "description", description) if description else text
-    return _save(place, name, text)
+    return save(place, name, text)
 
 
 def design(
@@ -145,7 +145,7 @@ def design(
     marked = spec.model_copy(
         update={"name": name, "description": goal, "written_by": f"the model {route.model}"}
     )
-    return _save(place, name, to_yaml(marked), Spend.of(models.ledger.books.total))
+    return save(place, name, to_yaml(marked), Spend.of(models.ledger.books.total))
 
 
 def _written(author: Author, family: str, name: str, cases: int, panel: Panel | None) -> Spec:

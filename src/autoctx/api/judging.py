@@ -1,7 +1,6 @@
 """One output against a rubric: scoring it, and revising it."""
 
 import math
-import uuid
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -15,16 +14,15 @@ from autoctx.core.spend import Spend
 from autoctx.core.text import storable
 from autoctx.core.workspace import Workspace
 from autoctx.executors.processes import Processes
-from autoctx.launch.configuration import new_run_id, settle
-from autoctx.launch.described import Described, rubric_of
+from autoctx.launch.configuration import settle
+from autoctx.launch.described import rubric_of
 from autoctx.launch.options import Limits, Options, checked
 from autoctx.launch.ownership import side_run
 from autoctx.launch.preparation import judges, panel_for
-from autoctx.launch.spec_source import with_task
+from autoctx.launch.revision import revision_of
 from autoctx.ledger.models import Models
 from autoctx.reports.events import Listener
 from autoctx.reports.result import RunResult
-from autoctx.scenarios import registry
 from autoctx.scenarios.data.options import DataOptions
 from autoctx.scenarios.judge import probes
 from autoctx.scenarios.judge.grading import Judge, Opinion
@@ -52,10 +50,12 @@ class Judgement:
     spend: Spend
 
 
-def _task(place: Workspace, task_prompt: str | None, rubric: str) -> tuple[TaskSpec, str]:
+def _task(place: Workspace, task_prompt: str | None, rubric: str | TaskSpec) -> tuple[TaskSpec, str]:
     """The task and the input. With a spec that has cases, `task_prompt` is the input."""
-    found, spec = rubric_of(place, storable(rubric))
     given = storable(task_prompt or "").strip()
+    if isinstance(rubric, TaskSpec):
+        return rubric, given or rubric.prompt
+    found, spec = rubric_of(place, storable(rubric))
     if spec and not spec.cases:
         spec = spec.model_copy(update={"task_prompt": given or spec.task_prompt})
         return spec, spec.prompt
@@ -79,7 +79,7 @@ def _share(flag: str, value: float | None) -> None:
 def judge(
     task_prompt: str | None,
     output: str,
-    rubric: str,
+    rubric: str | TaskSpec,
     *,
     provider: str | None = None,
     model: str | None = None,
@@ -155,7 +155,7 @@ def _second_score(grader: Judge, case: Case, output: str, models: Models) -> flo
 def revise(
     task_prompt: str | None,
     output: str | None,
-    rubric: str,
+    rubric: str | TaskSpec,
     *,
     rounds: int | None = None,
     threshold: float | None = None,
@@ -176,17 +176,6 @@ def revise(
     if rounds is not None and rounds < 1:
         raise InputError("--rounds must be at least 1.")
     spec, text = _task(place, task_prompt, rubric)
-    prompt = spec.prompt if text == spec.prompt else f"{spec.prompt}\n\n{text}"
-    options = replace(
-        with_task(DataOptions(), spec),
-        prompt=prompt,
-        output=storable(output) if output and output.strip() else "",
-        threshold=spec.quality_threshold if threshold is None else threshold,
-        verify_cmd=verify_cmd,
-        occasion=uuid.uuid4().hex,
-    )
-    name = new_run_id("improve")
-    described = Described(
-        name, registry.REVISION, options, [Case(prompt)], generations=rounds or spec.max_rounds
-    )
-    return running.start(place, described, limits | {"run_id": run_id or name}, on_event)
+    spec = spec if threshold is None else spec.model_copy(update={"quality_threshold": threshold})
+    described = revision_of(spec, text, output, rounds, verify_cmd)
+    return running.start(place, described, limits | {"run_id": run_id or described.name}, on_event)

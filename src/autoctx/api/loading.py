@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
-from autoctx.core.bundle import ENTRIES, Bundle, Component
+from autoctx.core.bundle import BUNDLE_VERSIONS, ENTRIES, Bundle, Component
 from autoctx.core.context import Context
 from autoctx.core.errors import InputError
 from autoctx.core.student import routing_of
@@ -15,7 +15,6 @@ from autoctx.core.workspace import Workspace
 from autoctx.retrieval.query import Query
 from autoctx.retrieval.view import entries_of, view
 
-FORMAT_VERSIONS = (1, 2, 3)
 NO_QUERY = (
     "This bundle chooses what to show for each input, and was tested that way. Give the input as the query."
 )
@@ -33,7 +32,7 @@ def load_context(
     entry: str | None = None,
     workspace: str | Path | None = None,
 ) -> Context:
-    """`source` is a scenario's name, or the path of a copy of its `active.json`.
+    """`source` is a scenario's name, or the path of an exported package or of a copy of `active.json`.
 
     With the agent's input as `query`, this is what the trial showed for that input. `topic` gives a topic's
     overview instead, and `entry` one entry's full text.
@@ -117,7 +116,8 @@ def _parse(path: Path, content: bytes) -> Bundle:
     """Cached by content, so that a promotion is noticed at once and nothing else is parsed twice."""
     try:
         stored = json.loads(content)
-        if stored["format_version"] not in FORMAT_VERSIONS:
+        stored = stored.get("bundle") or stored
+        if stored["format_version"] not in BUNDLE_VERSIONS:
             raise InputError(
                 f"{path} has format version {stored['format_version']}. Upgrade autoctx to read it."
             )
@@ -125,10 +125,12 @@ def _parse(path: Path, content: bytes) -> Bundle:
         intact = bundle.digest == stored["digest"]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(
-            f"{path} is not a context bundle. Use a copy of context_bundles/active.json."
+            f"{path} is not a context bundle. Use a file from `autoctx export`, or a copy of "
+            "context_bundles/active.json. A package of autocontext has to be imported first."
         ) from error
     if not intact:
         raise InputError(
-            f"{path} was changed after its trial. Restore it with `autoctx rebuild`, and edit playbook.md."
+            f"{path} was changed after its trial. Export it again or restore it with `autoctx rebuild`, "
+            "and edit playbook.md."
         )
     return bundle

@@ -23,9 +23,10 @@ class Queued:
 
 def add(place: Workspace, scenario: str, priority: int, options: Mapping[str, Any]) -> Queued:
     """Checked now as a run would be, so that a mistake shows while someone is there to see it."""
+    from autoctx.launch.jobs import asked
     from autoctx.launch.opening import Host, settled
 
-    prepared, _, run_id = settled(Host(place), scenario, options)
+    prepared, _, run_id = settled(Host(place), *asked(Host(place), scenario, options))
     prepared.scenario.close()
     db = Database(place.database)
     with db.transaction():

@@ -41,23 +41,25 @@ def write_affected(workspace: Workspace, db: Database, name: str, entries: Seque
 
 def bundle_of(workspace: Workspace, db: Database, name: str, which: str, *, recorded: bool = True) -> Bundle:
     """`which` is served, draft, none (the baseline) or a digest. See `current_draft` for `recorded`."""
-    saved = scenarios.find(db, name)
+    saved, baseline = scenarios.find(db, name), None
     if saved is None:
-        from autoctx.scenarios import registry
+        from autoctx.scenarios import registry, spec_files
 
-        if name in registry.plugin_names() and which in ("served", "draft", "none"):
-            return registry.load_plugin(name).baseline()
-        if name not in scenarios.remembered(db):
+        specs = {*spec_files.BUILT_IN, *spec_files.in_workspace(workspace.root)}
+        if name in registry.plugin_names():
+            baseline = registry.load_plugin(name).baseline()
+        elif name not in {*specs, *scenarios.remembered(db)}:
             scenarios.get(db, name)
     if which == "draft":
         sharing.pull(workspace, db)
         if saved:
             adoption.adopt(db, name, playbook_path(workspace, name))
-        return adoption.current_draft(db, name, Policy.of(workspace.settings), recorded=recorded)
+        policy = Policy.of(workspace.settings)
+        return adoption.current_draft(db, name, policy, recorded=recorded, baseline=baseline)
     if len(which) < 4:
         raise InputError(f"--bundle must be served, draft, none or a digest, not {which!r}.")
     if saved is None:
-        return Bundle()
+        return (baseline or Bundle()) if which in ("served", "none") else bundles.load(db, which)
     return bundles.load(db, {"served": scenarios.served(db, name), "none": saved.baseline}.get(which, which))
 
 

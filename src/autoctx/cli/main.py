@@ -12,8 +12,10 @@ from autoctx.cli import (
     deploying,
     goals,
     judging,
+    mcp,
     measuring,
     memory,
+    packages,
     page,
     reading,
     running,
@@ -33,7 +35,7 @@ scenario = click.Group(
     no_args_is_help=False,
     help="List, describe and create scenarios.",
 )
-serve = click.Group("serve", [page.http], no_args_is_help=False, help="Serve the web page, or MCP.")
+serve = click.Group("serve", [mcp.mcp, page.http], no_args_is_help=False, help="Serve the web page, or MCP.")
 app = click.Group(
     "autoctx",
     [
@@ -42,6 +44,7 @@ app = click.Group(
         *(measuring.evaluate, measuring.compare, measuring.ablate, memory.memory),
         *(reading.status, reading.watch, reading.show, reading.list_runs, reading.replay, reading.report),
         *(serving.context, serving.promote, serving.rollback, serving.history),
+        *(packages.export, packages.import_package),
         *(studies.kernel, studies.evolve, sandboxes.sandboxes),
         *(training.export_training_data, training.train, training.models),
         *(campaigns.campaign, deploying.up, deploying.queue, serve),
@@ -51,6 +54,7 @@ app = click.Group(
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
 app.add_command(goals.create, "new-scenario")
+app.add_command(mcp.mcp, "mcp-serve")
 
 
 def main() -> int:

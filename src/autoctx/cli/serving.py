@@ -48,14 +48,17 @@ def context(
     as_json: bool,
     **routing: Any,
 ) -> None:
-    """Print the context that an agent is served."""
+    """Print the context that an agent is served. SCENARIO may also be a package from `autoctx export`."""
     from autoctx.api import loading, serving
     from autoctx.retrieval.query import Query
 
     if draft and at:
         raise InputError("Give --draft or --at, not both.")
     workspace, db, name = _open(scenario)
-    served = serving.served_at(db, name, at) if at else serving.bundle_of(workspace, db, name, "served")
+    if name.lower().endswith(".json") and not (draft or at):
+        served = loading.served_file(workspace, name)
+    else:
+        served = serving.served_at(db, name, at) if at else serving.bundle_of(workspace, db, name, "served")
     whole, asked = (
         serving.bundle_of(workspace, db, name, "draft") if draft else served,
         Query.read(query, **routing),

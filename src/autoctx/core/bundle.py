@@ -24,6 +24,7 @@ SINGLE: tuple[Kind, ...] = ("instructions", "choices", "strategy", "loading", "o
 ADVICE: tuple[Kind, ...] = ("lesson", "rule", "hint")
 ENTRIES: tuple[Kind, ...] = (*ADVICE, "tool", "skill")
 WORKED: tuple[Kind, ...] = ("example", "precedent")
+BUNDLE_VERSIONS = (1, 2, 3)
 
 
 @dataclass(frozen=True)

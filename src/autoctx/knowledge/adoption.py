@@ -54,17 +54,26 @@ def untried(db: Database, name: str) -> tuple[list[str], list[Delta]]:
     return [edit.digest for edit in edits], deltas
 
 
-def current_draft(db: Database, name: str, policy: Policy, *, recorded: bool = True) -> Bundle:
-    """With `recorded`, it has the lessons from records too, although they have yet to win their rounds."""
+def current_draft(
+    db: Database, name: str, policy: Policy, *, recorded: bool = True, baseline: Bundle | None = None
+) -> Bundle:
+    """With `recorded`, it has the lessons from records too, although they have yet to win their rounds.
+
+    A scenario that has never been run starts from its `baseline`, or else from that of what was imported.
+    """
     with db.transaction():
         saved, deltas = scenarios.find(db, name), untried(db, name)[1]
-        best = bundles.load(db, saved.draft) if saved else Bundle()
+        best = bundles.load(db, saved.draft) if saved else baseline or _imported_baseline(db, name)
         deltas += [Delta(add=note.entry) for note in notes.waiting(db, name, "reflection") if recorded]
         left = best.without(*notes.withdrawn(db, name))
         draft = left.apply([*indexing(left, deltas, policy), *deltas])
         if saved:
             bundles.save(db, draft, best.digest, "person")
     return draft
+
+
+def _imported_baseline(db: Database, name: str) -> Bundle:
+    return next((bundles.load(db, e.base) for e in scenarios.edits(db, name) if not e.tried), Bundle())
 
 
 def settle(db: Database, name: str, served: Bundle) -> None:

@@ -53,6 +53,8 @@ def indexing(
     ):
         return []
     child = parent.apply(deltas)
+    if child.loading and child.loading.indexed:
+        return []
     overflows = standing_tokens(child, policy.token_cap) > policy.token_cap
     if not (overflows or any(map(_routed, child.of(*ENTRIES)))):
         return []

@@ -89,7 +89,7 @@ def opened(host: Host, wish: Wish) -> Iterator[LiveNight | Night]:
     host = replace(host, db=db, stop=stop)
     begun = wish.flow_run and next((n.id for n in nights.every(db) if n.flow_run == wish.flow_run), None)
     stored = nights.get(db, wish.night or begun or "") if wish.night or begun else None
-    campaign = stored.plan if stored else read_campaign(host.place, wish.path or "")
+    campaign = stored.plan if stored else _capped(read_campaign(host.place, wish.path or ""), wish.caps)
     with ExitStack() as stack:
         stack.callback(_one_at_a_time(db, campaign.name, stop).release)
         row = nights.get(db, stored.id) if stored else _cut_off(host, db, campaign, wish)
@@ -169,8 +169,8 @@ def _new(host: Host, db: Database, campaign: Campaign, wish: Wish) -> tuple[Nigh
 
 
 def _going_on(db: Database, row: Night, wish: Wish) -> tuple[Night, list[Entrant] | None]:
-    before, raised = row.plan, {cap: limit for cap, limit in vars(wish.caps).items() if limit is not None}
-    campaign = replace(before, caps=replace(before.caps, **raised), deadline=wish.deadline or before.deadline)
+    before = row.plan
+    campaign = replace(_capped(before, wish.caps), deadline=wish.deadline or before.deadline)
     opening.check_new_caps(campaign.caps, before.caps, nights.total(db, row.id))
     held, broken = {run.run_id: run for run in runs.of_night(db, row.id)}, nights.mishaps(db, row.id)
 
@@ -225,6 +225,10 @@ def _open(stack: ExitStack, host: Host, log: EventLog, row: Night, entrant: Entr
     if session:
         session.books.pause()
     return session
+
+
+def _capped(campaign: Campaign, caps: Caps) -> Campaign:
+    return replace(campaign, caps=replace(campaign.caps, **_limits(caps)))
 
 
 def _limits(caps: Caps) -> Mapping[str, Any]:

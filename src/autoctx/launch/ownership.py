@@ -2,8 +2,9 @@
 
 import signal
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager, nullcontext
+from contextvars import ContextVar
 
 from autoctx.core.errors import AutoctxError, Halt, InputError
 from autoctx.core.run import RunConfig
@@ -19,6 +20,9 @@ from autoctx.providers import limits
 from autoctx.reports.events import EventLog, Listener
 from autoctx.store import locks, rentals, runs
 from autoctx.store.database import Database
+
+meter: ContextVar[Callable[[Database, str], None] | None] = ContextVar("meter", default=None)
+"""Told of each run before it spends, for a caller that holds several runs to one cap."""
 
 
 @contextmanager
@@ -39,6 +43,8 @@ def owning(db: Database, run_id: str) -> Iterator[None]:
 def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None = None) -> Iterator[Models]:
     """Without a `stop` that others share, the run takes Ctrl-C for itself."""
     settings = log.workspace.settings
+    if tell := meter.get():
+        tell(log.db, log.run_id)
     books = Books(log.db, log.run_id, config.caps, started, stop, limits.rates(settings))
     ledger = Ledger(books, config.concurrency, config.max_retries)
 

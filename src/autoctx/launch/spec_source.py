@@ -1,6 +1,6 @@
 """Reads a spec file, or a built-in spec, as a scenario."""
 
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 
 from autoctx.core.case import Case
@@ -13,7 +13,7 @@ from autoctx.scenarios.data.options import JUDGE, DataOptions
 from autoctx.scenarios.data.table import read_text
 from autoctx.scenarios.episodes.scenario import stored_spec
 from autoctx.scenarios.judge.spec import TaskSpec
-from autoctx.scenarios.spec import Spec
+from autoctx.scenarios.spec import Spec, validated
 from autoctx.store import scenarios, trials
 from autoctx.store.database import Database
 
@@ -47,6 +47,26 @@ def find(workspace: Workspace, db: Database, source: str | Path) -> Found | None
         text = spec_files.example_of(spec_files.BUILT_IN[name])
         return Found(name, spec_files.read_spec(text, f"{name}.yaml"), "")
     return None
+
+
+def judged_task(workspace: Workspace, db: Database, name: str) -> TaskSpec | None:
+    """A scenario's spec, or what a spec would say of a data file that a judge scores."""
+    if found := find(workspace, db, name):
+        return found.spec if isinstance(found.spec, TaskSpec) else None
+    saved = scenarios.find(db, name)
+    options = registry.options_of(saved.definition) if saved else None
+    if not (saved and options and (rubric := options.rubric)):
+        return None
+    values = {
+        "description": options.summary,
+        "task_prompt": registry.task_of(saved.definition),
+        "judge_rubric": rubric.text,
+        "rubric_dimensions": [asdict(dimension) for dimension in rubric.dimensions],
+        "reference_context": rubric.reference,
+        "required_concepts": rubric.concepts,
+        "quality_threshold": options.threshold,
+    }
+    return validated(TaskSpec, values, name)
 
 
 def _file(workspace: Workspace, path: Path, name: str | None) -> Found:

@@ -29,7 +29,7 @@ class Serving:
 
 @dataclass(frozen=True)
 class Edit:
-    """A playbook.md that a person changed: its bytes, and the bundle before and after."""
+    """A playbook.md that a person changed, or an import: its bytes, and the bundle before and after."""
 
     digest: str
     content: bytes
@@ -50,8 +50,8 @@ def get(db: Database, name: str) -> Saved:
         return saved
     if name in remembered(db):
         raise InputError(
-            f"{name!r} has records or notes, but no cases to try them on. Give it some with "
-            f"`autoctx run DATA.csv --name {name}`."
+            f"{name!r} has records, notes or an import, but has never been run. If it has no cases to try "
+            f"them on, give it some with `autoctx run DATA.csv --name {name}`."
         )
     raise InputError(
         f"There is no saved scenario {name!r} in this workspace. `autoctx scenario list` shows them."
@@ -63,8 +63,9 @@ def names(db: Database) -> list[str]:
 
 
 def remembered(db: Database) -> list[str]:
-    """The saved ones, and those that have only records or notes."""
-    sql = "SELECT name FROM scenarios UNION SELECT scenario FROM records UNION SELECT scenario FROM notes"
+    """The saved ones, and those that have only records, notes or an import."""
+    others = (f"SELECT scenario FROM {table}" for table in ("records", "notes", "edits"))
+    sql = " UNION ".join(["SELECT name FROM scenarios", *others])
     return sorted(name for (name,) in db.query(sql) if name)
 
 
