@@ -56,10 +56,11 @@ class Api:
 
 class Up:
     def __init__(self, cli, *flags):
-        self.process = cli.start("up", "--port", 0, "--json", *flags)
+        self.process = cli.start("up", "--port", 0, "--web-port", 0, "--json", *flags)
         line = self.process.stdout.readline()
         assert line, self.process.stderr.read()
         self.ui_url, self.api = json.loads(line)["ui_url"], Api(json.loads(line)["api_url"])
+        self.web_url = json.loads(line)["web_url"]
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)

@@ -52,11 +52,13 @@ def test_up_serves_the_ui_the_deployments_and_the_queue_and_leaves_no_orphan(cli
     assert "neither a data file" in cli.error("queue", "add", "nothing.csv")
     Path("gone.csv").unlink()
     up = Up(cli)
-    assert "already running" in cli.error("up", "--port", 0)
+    assert "already running" in cli.error("up", "--port", 0, "--web-port", 0)
     assert "<div id=" in httpx.get(up.ui_url, follow_redirects=True).text
 
     wait_until(lambda: len(up.api.flow_runs("COMPLETED")) == 2, 240)
     assert [run["name"] for run in up.api.flow_runs("COMPLETED")] == ["high.csv: high", "low.csv: low"]
+    listed = httpx.get(f"{up.web_url}/api/overview", timeout=120).json()["runs"]
+    assert [row["run"]["run_id"] for row in listed] == ["low", "high"]
     jobs = cli.json("queue", "status")["jobs"]
     assert [(job["run_id"], job["status"]) for job in jobs] == [
         ("high", "completed"),

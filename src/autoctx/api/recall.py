@@ -9,7 +9,7 @@ from autoctx.core.errors import InputError
 from autoctx.core.hashing import normalise
 from autoctx.core.times import moment
 from autoctx.core.workspace import Workspace
-from autoctx.memory.provenance import Story, stories
+from autoctx.memory.provenance import Status, Story, stories
 from autoctx.memory.trend import Trend, trend_of
 from autoctx.reports.story import Teller
 from autoctx.retrieval import tiers
@@ -52,6 +52,15 @@ class Explanation:
     facts: list[str]
     page: str
     story: Story
+
+
+@dataclass(frozen=True)
+class Evidence:
+    id: str
+    kind: str
+    text: str
+    status: Status
+    facts: list[str]
 
 
 def search(place: Workspace, db: Database, scenario: str, query: Query, limit: int) -> Found:
@@ -111,6 +120,17 @@ def why(place: Workspace, db: Database, scenario: str, entry: str) -> Explanatio
     facts = [fact.text + (f" ({place.show(fact.link)})" if fact.link else "") for fact in teller.facts(story)]
     page = place.show(teller.page(story.entry.id))
     return Explanation(story.entry.id, story.entry.text, story.status, facts, page, story)
+
+
+def explanations(place: Workspace, db: Database, scenario: str) -> list[Evidence]:
+    """What `why` says of each entry that was ever proposed."""
+    name = remembered_name(db, scenario)
+    told = stories(db, name, bundle_of(place, db, name, "draft"))
+    teller = Teller(place, db, name, told)
+    return [
+        Evidence(s.entry.id, s.entry.kind, s.entry.text, s.status, [fact.text for fact in teller.facts(s)])
+        for s in told.values()
+    ]
 
 
 def trend(

@@ -1,13 +1,15 @@
 """up, and the queue that it works through."""
 
 import sys
+from contextlib import ExitStack, suppress
 from typing import Any
 
 from click import Group, IntRange, argument, command, option
 
-from autoctx.cli import flags
+from autoctx.cli import flags, page
 from autoctx.cli.output import columns, harmless, show
 from autoctx.cli.running import one_scenario
+from autoctx.core.errors import InputError
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 
@@ -16,24 +18,42 @@ queue = Group("queue", no_args_is_help=False, help="Put runs in line for `autoct
 
 @command()
 @option("--port", type=IntRange(0, 65535), default=4200, help="Default: 4200. 0 takes any free one.")
+@option("--web-port", type=IntRange(0, 65535), help=f"The web page's. Default: {page.PORT}, or a free one.")
 @option("--jobs", type=IntRange(1, 64), default=1, help="Queued runs at once. Default: 1.")
 @flags.as_json
-def up(port: int, jobs: int, as_json: bool) -> None:
-    """Serve the Prefect UI, the deployments, scheduled campaigns and the queue, until Ctrl-C."""
+def up(port: int, web_port: int | None, jobs: int, as_json: bool) -> None:
+    """Serve the web page, the Prefect UI, the deployments, campaigns and the queue, until Ctrl-C."""
     from autoctx.api import deploying
+
+    place = Workspace()
 
     def say(line: str) -> None:
         print(harmless(line), file=sys.stderr, flush=True)
 
     def ready(ui_url: str, api_url: str) -> None:
         lines = [
+            page.announcement(place, web_url),
             f"The Prefect UI is at {ui_url}",
             f"For the prefect command: export PREFECT_API_URL={api_url}",
         ]
-        show(as_json, {"ui_url": ui_url, "api_url": api_url}, lines)
+        show(as_json, {"ui_url": ui_url, "api_url": api_url, "web_url": web_url}, lines)
 
-    say("Starting Prefect. Ctrl-C stops it.")
-    deploying.up(Workspace(), port, jobs, say, ready)
+    if port and port == web_port:
+        raise InputError("--port and --web-port must differ.")
+    with ExitStack() as stack:
+        web_url = _serve_page(stack, place, web_port, taken=port)
+        say("Starting Prefect. Ctrl-C stops it.")
+        deploying.up(place, port, jobs, say, ready)
+
+
+def _serve_page(stack: ExitStack, place: Workspace, port: int | None, taken: int) -> str:
+    """A port that nobody asked for must not keep `up` from starting."""
+    from autoctx.serve.web import app
+
+    if port is None and taken != page.PORT:
+        with suppress(InputError):
+            return stack.enter_context(app.beside(place, page.PORT))
+    return stack.enter_context(app.beside(place, port or 0))
 
 
 @queue.command("add")

@@ -3,12 +3,14 @@
 import sys
 import time
 from dataclasses import asdict
+from pathlib import Path
 from typing import TYPE_CHECKING
 
-from click import command, option
+from click import UsageError, argument, command, option
 
 from autoctx.cli import flags, output
 from autoctx.cli.output import columns, say, say_json
+from autoctx.core.errors import InputError
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 
@@ -131,13 +133,40 @@ def replay(run_id: str, generation: int | None, case: int, as_json: bool) -> Non
 
 
 @command()
-@flags.run_id
+@argument("run_id", metavar="RUN", required=False)
+@option(
+    "--html",
+    is_flag=False,
+    flag_value="",
+    metavar="[FILE]",
+    help="Write one self-contained page, of a run or a night. Default: report.html in its folder.",
+)
 @flags.as_json
-def report(run_id: str, as_json: bool) -> None:
-    """Print a run's report as Markdown."""
+def report(run_id: str | None, html: str | None, as_json: bool) -> None:
+    """Print a run's report as Markdown, or write it as a web page."""
     from autoctx.api import reading
     from autoctx.reports import result, run_files
 
+    if run_id is None and html:  # `report --html RUN`
+        run_id, html = html, ""
+    if run_id is None:
+        raise UsageError("Missing argument 'RUN'.")
+    if html is not None:
+        return _write_page(run_id, html, as_json)
     db = reading.database(Workspace())
     text = run_files.report(db, run_id)
-    output.show(as_json, asdict(result.result_of(db, run_id)) | {"report": text}, [text])
+    return output.show(as_json, asdict(result.result_of(db, run_id)) | {"report": text}, [text])
+
+
+def _write_page(name: str, file: str, as_json: bool) -> None:
+    from autoctx.api import reading
+    from autoctx.reports import files
+    from autoctx.serve.web import snapshot
+
+    place = Workspace()
+    page = snapshot.report(reading.database(place), name)
+    path = place.root / Path(file).expanduser() if file else place.runs / page.name / "report.html"
+    if path.is_dir():
+        raise InputError(f"--html names a file, and {file} is a folder.")
+    files.write(path, page.html)
+    output.show(as_json, {"name": page.name, "path": str(path)}, [f"Wrote {place.show(path)}."])

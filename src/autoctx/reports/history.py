@@ -35,15 +35,26 @@ class History:
     @property
     def standing(self) -> str:
         """Why the served bundle is served."""
-        origin = next(
-            s for s in reversed(self.servings) if s.bundle == self.served and s.action != "rollback"
-        )
+        origin = origin_of(self.servings)
         proof = next((trial.verdict for trial in self.trials if trial.id == origin.trial), None)
         if proof:
             return proof.describe()
         return (
             "forced, without proof" if origin.action == "force" else "the baseline; nothing learned is served"
         )
+
+
+def origin_of(servings: list[Serving]) -> Serving:
+    """The serving that brought the served bundle, other than by a rollback."""
+    return next(s for s in reversed(servings) if s.bundle == servings[-1].bundle and s.action != "rollback")
+
+
+def rollback_target(servings: list[Serving]) -> str | None:
+    stack: list[str] = []
+    for serving in servings:
+        below = stack[:-1] if serving.action in ("rollback", "baseline") else stack
+        stack = below if serving.action == "rollback" else [*below, serving.bundle]
+    return stack[-2] if stack[1:] else None
 
 
 def history_of(db: Database, name: str) -> History:

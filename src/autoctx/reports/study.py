@@ -15,7 +15,7 @@ from autoctx.store.trials import Trial
 
 def outcomes_of(db: Database, run_id: str, bundle: str) -> dict[str, Outcome]:
     """On the cases that guide the search, by input. Only this run's, so never another machine's."""
-    own = (decode(Attempt, s.attempt) for s in generations.attempts(db, run_id) if s.bundle == bundle)
+    own = (decode(Attempt, s.attempt) for s in generations.attempts(db, run_id, bundle=bundle))
     return {attempt.case.input: attempt.outcome for attempt in own}
 
 

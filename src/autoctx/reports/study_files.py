@@ -83,7 +83,7 @@ def section(study: StudyResult, series: Series) -> list[str]:
     header = ["Shape", "Baseline, ms", *(f"{n}{c}" for n in series for c in (", ms", ", speed", ", error"))]
     lines += ["", "![Speed on each shape](artifacts/shapes.svg)", "", f"| {' | '.join(header)} |"]
     lines.append("|---" * len(header) + "|")
-    for shape in _shapes(series):
+    for shape in shapes_of(series):
         found = [_measurement(outcomes.get(shape)) for outcomes in series.values()]
         cells = [shape, next((f"{m['baseline_ms']:.3g}" for m in reversed(found) if m), "-")]
         for m in found:
@@ -95,7 +95,7 @@ def section(study: StudyResult, series: Series) -> list[str]:
     return lines
 
 
-def _shapes(series: Series) -> list[str]:
+def shapes_of(series: Series) -> list[str]:
     return sorted(
         {shape for outcomes in series.values() for shape in outcomes}, key=lambda s: s.split()[::-1]
     )
@@ -106,7 +106,7 @@ def _measurement(outcome: Outcome | None) -> dict[str, float]:
 
 
 def plot(study: StudyResult, series: Series) -> str:
-    shapes = _shapes(series)
+    shapes = shapes_of(series)
     points = {(name, s): m for name in series for s in shapes if (m := _measurement(series[name].get(s)))}
     least = math.floor(math.log2(min([1, *(m["low"] for m in points.values())])) - 0.1)
     most = math.ceil(math.log2(max([1, *(m["high"] for m in points.values())])) + 0.1)

@@ -18,6 +18,15 @@ class StoredAttempt:
     attempt: str
 
 
+@dataclass(frozen=True)
+class Spread:
+    """Of the scores of one side of a round. An unscored attempt counts as 0."""
+
+    mean: float
+    least: float
+    most: float
+
+
 def add(db: Database, generation: Generation, played: Sequence[StoredAttempt]) -> None:
     with db.transaction():
         db.insert("generations", [asdict(generation)])
@@ -27,6 +36,36 @@ def add(db: Database, generation: Generation, played: Sequence[StoredAttempt]) -
 def of_run(db: Database, run_id: str, last: int | None = None) -> list[Generation]:
     sql = f"SELECT {_COLUMNS} FROM generations g WHERE run_id = ? ORDER BY generation_index DESC LIMIT ?"
     return [Generation(*row) for row in reversed(db.query(sql, run_id, last))]
+
+
+def after(db: Database, run_id: str, number: int, most: int | None = None) -> list[Generation]:
+    sql = f"SELECT {_COLUMNS} FROM generations g WHERE run_id = ? AND generation_index > ? "
+    return [
+        Generation(*row) for row in db.query(sql + "ORDER BY generation_index LIMIT ?", run_id, number, most)
+    ]
+
+
+def best_scores(db: Database, run_ids: list[str]) -> dict[str, list[float | None]]:
+    """Each run's first parent's score, and then its best draft's after each generation."""
+    rows = db.query(
+        "SELECT run_id, first(parent_score ORDER BY generation_index), "
+        "list(best_score ORDER BY generation_index) FROM generations "
+        "WHERE run_id IN (SELECT unnest(?::VARCHAR[])) GROUP BY run_id",
+        run_ids,
+    )
+    return {run_id: [first, *later] for run_id, first, later in rows}
+
+
+def spreads(db: Database, run_id: str, after: int) -> dict[tuple[int, str], Spread]:
+    """By generation and stage."""
+    rows = db.query(
+        "SELECT generation_index, stage, avg(score), min(score), max(score) FROM ("
+        "SELECT *, coalesce((attempt ->> '$.outcome.score')::DOUBLE, 0) AS score FROM attempts "
+        "WHERE run_id = ? AND generation_index > ?) GROUP BY ALL",
+        run_id,
+        after,
+    )
+    return {(number, stage): Spread(*figures) for number, stage, *figures in rows}
 
 
 def of_scenario(
@@ -42,12 +81,16 @@ def of_scenario(
     return [Generation(*row) for row in reversed(rows)]
 
 
-def attempts(db: Database, run_id: str, generation: int | None = None) -> list[StoredAttempt]:
+def attempts(
+    db: Database, run_id: str, generation: int | None = None, bundle: str | None = None
+) -> list[StoredAttempt]:
     rows = db.query(
         "SELECT generation_index, stage, bundle, attempt FROM attempts "
-        "WHERE run_id = $1 AND ($2 IS NULL OR generation_index = $2) ORDER BY rowid",
+        "WHERE run_id = $1 AND ($2 IS NULL OR generation_index = $2) AND ($3 IS NULL OR bundle = $3) "
+        "ORDER BY rowid",
         run_id,
         generation,
+        bundle,
     )
     return [StoredAttempt(*row) for row in rows]
 

@@ -14,10 +14,10 @@ def add(db: Database, rubric: Rubric, given: HumanScore) -> None:
     db.insert("human_scores", [{"rubric": normalise(rubric.text), "created_at": now()} | asdict(given)])
 
 
-def latest(db: Database, rubric: Rubric) -> list[HumanScore]:
+def latest(db: Database, rubric: Rubric, most: int | None = COMPARED) -> list[HumanScore]:
     """A later score of the same output replaces the earlier."""
     sql = (
         "SELECT task, input, output, arg_max(score, rowid) FROM human_scores WHERE rubric = ? "
         "GROUP BY task, input, output ORDER BY max(rowid) DESC LIMIT ?"
     )
-    return [HumanScore(*row) for row in db.query(sql, normalise(rubric.text), COMPARED)]
+    return [HumanScore(*row) for row in db.query(sql, normalise(rubric.text), most)]

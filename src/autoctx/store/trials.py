@@ -77,6 +77,10 @@ def get(db: Database, trial_id: int) -> Trial:
     return _select(db, "id = ?", trial_id)[0]
 
 
+def find(db: Database, trial_id: int) -> Trial | None:
+    return next(iter(_select(db, "id = ?", trial_id)), None)
+
+
 def of_scenario(db: Database, scenario: str) -> list[Trial]:
     return _select(db, "scenario = ?", scenario)
 
