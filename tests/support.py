@@ -82,11 +82,11 @@ def database():
     return Database(Workspace().database)
 
 
-def wait_until(condition, seconds=120):
+def wait_until(condition, seconds=120, pause=0.01):
     deadline = time.monotonic() + seconds
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
-        time.sleep(0.01)
+        time.sleep(pause)
 
 
 def is_alive(pid):

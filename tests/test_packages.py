@@ -69,9 +69,18 @@ def learned(tmp_path_factory, prefect_server):
     """A workspace that serves precedents, a pinned prompt and a lesson."""
     root = tmp_path_factory.mktemp("learned")
     (root / "prompt.md").write_text("Name the colour --- nothing else.\n\nKeep `{{ x }}` as it is.")
-    autoctx.import_package(OLD | {"scenario_name": "Café notes", "best_strategy": None}, workspace=root)
     data = write_csv(rows(), root / "Café notes.csv")
-    assert autoctx.improve(data, agent=learner, prompt="prompt.md", gens=4, workspace=root).promoted
+    autoctx.improve(data, agent=learner, prompt="prompt.md", gens=0, workspace=root)
+    precedents = [
+        Component("precedent", r["text"], r["label"]) for r in rows() if r["text"] in sides(rows())[0]
+    ]
+    offered = (
+        Component("lesson", "Raid early.", topic="raids"),
+        *precedents,
+        loading_component(Loading(3000, 2)),
+    )
+    autoctx.import_package(package_with(*offered), scenario="Café notes", workspace=root)
+    assert autoctx.improve(data, agent=learner, gens=1, workspace=root).promoted
     return root
 
 

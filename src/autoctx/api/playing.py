@@ -45,8 +45,8 @@ class Played:
     low: float | None
     high: float | None
     outcomes: list[Outcome]
-    served_scores: list[float | None] | None
-    """On the same cases."""
+    served_scores: list[float | None]
+    """On the same cases, where that was asked for."""
 
 
 def _space(db: Database, name: str) -> StrategySpace:
@@ -101,11 +101,9 @@ def play(
         played = _exhibition(game, seeds, sealed)
         with setup.playing("evaluate", played, None, seen=True) as sitting:
             outcomes = sitting.contact.outcomes(Bundle((strategy_component(checked.strategy),)), played)
-            theirs = sitting.contact.outcomes(setup.bundle("served"), played) if against_served else None
-    scores = [outcome.score for outcome in outcomes]
-    return Played(
-        len(played), scores, *estimate(played, outcomes), outcomes, theirs and [o.score for o in theirs]
-    )
+            theirs = sitting.contact.outcomes(setup.bundle("served"), played) if against_served else []
+    scores, served = ([outcome.score for outcome in side] for side in (outcomes, theirs))
+    return Played(len(played), scores, *estimate(played, outcomes), outcomes, served)
 
 
 def _exhibition(game: Environment, seeds: range, sealed: set[str]) -> list[Case]:

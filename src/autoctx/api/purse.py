@@ -78,7 +78,7 @@ class Purse:
             hold.ended = hold.ended or (lambda db: Charge())  # it never began
 
     @contextmanager
-    def spending(self, place: Workspace) -> Iterator[Share]:
+    def spending(self, place: Workspace) -> Iterator[dict[str, Any]]:
         """For work that is done while the caller waits. It yields that work's caps."""
         ledgers: Ledgers = {}
         with self._holding(place, {}) as hold:
