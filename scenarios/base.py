@@ -81,6 +81,8 @@ class Scenario(ABC):
     """Pairs between a trial's looks."""
     runs_jobs = False
     """It sends its work to the executor's host itself."""
+    cautions: Sequence[str] = ()
+    """What the user should know before any rollout."""
 
     @property
     def unit(self) -> float:

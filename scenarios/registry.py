@@ -10,6 +10,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Environment, Scenario
 from autoctx.scenarios.data.options import DataOptions, Functions
+from autoctx.scenarios.data.repo_scenario import RepoScenario
 from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scenario import DataScenario
 from autoctx.scenarios.episodes.scenario import EpisodeScenario, briefing, stored_spec
@@ -48,11 +49,15 @@ def load_plugin(name: str) -> Environment:
     return scenario
 
 
+def kind_of(plugin: str, options: DataOptions) -> type[AgentScenario]:
+    return RepoScenario if options.repo else WITH_AGENT[plugin]
+
+
 def open_scenario(
     definition: Definition, workspace: Workspace, functions: Functions | None = None
 ) -> Scenario:
     if options := options_of(definition):
-        return WITH_AGENT[definition.plugin](options, workspace, functions or Functions())
+        return kind_of(definition.plugin, options)(options, workspace, functions or Functions())
     if definition.plugin in STUDIES:
         return open_study(definition.plugin, definition.options, workspace, functions)
     return load_plugin(definition.plugin)

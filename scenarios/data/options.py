@@ -9,8 +9,12 @@ from autoctx.core.rubric import Panel, Rubric
 GIVEN = "callable "
 """Starts the name of an agent or scorer that was passed as a Python object."""
 JUDGE = "judge"
+CHECK = "check"
+"""The scorer of tasks in a repository."""
 RULES = "rules"
 """As an environment's agent, a rule table."""
+EXPECTED = "{expected}"
+"""In a check, stands for the row's cell in that column."""
 
 
 @dataclass(frozen=True)
@@ -19,6 +23,18 @@ class Columns:
     expected: str | None = None
     group: str | None = None
     must_pass: str | None = None
+
+
+@dataclass(frozen=True)
+class Repository:
+    path: str
+    check: str
+    protect: tuple[str, ...] = ()
+    skill: str | None = None
+    """The bundle becomes this skill, and not the instructions file."""
+    file: str = ""
+    guidance: str = ""
+    """The file that the bundle replaces, if there is one, and its text when the run began."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +71,8 @@ class DataOptions:
     revision_prompt: str = ""
     occasion: str = ""
     """Set where results hold for one run only."""
+    repo: Repository | None = None
+    """Set when the rows are tasks for a coding agent."""
 
     @property
     def program_timeout(self) -> float:

@@ -75,6 +75,8 @@ def closed_set(cases: Sequence[Case]) -> tuple[str, ...]:
 
 def derive_prompt(options: DataOptions) -> str:
     columns = options.columns
+    if options.repo:
+        return f"A coding agent does a task in a repository. `{options.repo.check}` then has to pass."
     if options.scorer == JUDGE:
         return "Respond to the user's message."
     answer = columns.expected or "answer"

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import bench
+from autoctx.api.evaluation import caution
 from autoctx.api.serving import bundle_of
 from autoctx.core.errors import Halt, InputError
 from autoctx.core.memory import Ablation
@@ -56,6 +57,7 @@ def ablate(
             )
         found, note = [], None
         with setup.sitting("ablate", [tested], data, on_event) as sitting:
+            caution(sitting)
             log, each = sitting.log, min(cases, len(sitting.cases))
             most = len(parts) * each + min(len(parts) * each, len(sitting.cases))
             log.emit("ablation_started", f"Trying {count(len(parts), 'part')}, in at most {most:,} rollouts.")

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import Bench, Sitting, bench
-from autoctx.api.evaluation import errors_of, estimate
+from autoctx.api.evaluation import caution, errors_of, estimate
 from autoctx.api.loading import served_file
 from autoctx.core.bundle import Bundle, Component
 from autoctx.core.case import Outcome
@@ -18,9 +18,12 @@ from autoctx.core.workspace import Workspace
 from autoctx.gates import intervals
 from autoctx.launch.ownership import cut_short
 from autoctx.reports.events import Listener
+from autoctx.scenarios import registry
 from autoctx.scenarios.data.table import read_text
 
 BLOCK = 20
+WITHOUT = "without"
+TOO_FEW = "Name two or more prompt files or bundles, as in `autoctx compare data.csv a.md b.md`."
 
 
 @dataclass(frozen=True)
@@ -72,17 +75,18 @@ def compare(
     """A contender is a prompt's file, which takes the place of the instructions in `bundle`, or a bundle.
 
     `scenario` may be a data file that has never been run, with the options of `improve` that describe it.
+    For tasks in a repository, no contenders mean its AGENTS.md against `without`, which has no instructions.
     """
     names = list(dict.fromkeys(map(str, contenders)))
-    if len(names) < 2:
-        raise InputError(
-            "Name two or more prompt files or bundles, as in `autoctx compare data.csv a.md b.md`."
-        )
+    if len(names) == 1:
+        raise InputError(TOO_FEW)
     if cases is not None and cases < 1:
         raise InputError("--cases must be at least 1.")
     with bench(Workspace(workspace), scenario, options, saved=False) as setup:
-        tested = [_contender(setup, name, bundle) for name in names]
+        named = {name: _contender(setup, name, bundle) for name in names} or _with_and_without(setup)
+        names, tested = list(named), list(named.values())
         with setup.sitting("compare", tested, data, on_event) as sitting:
+            caution(sitting)
             outcomes, note = _play(sitting, tested, cases)
     played = sitting.cases[: len(outcomes[0])]
     results = [
@@ -103,15 +107,31 @@ def compare(
         best=names[order[0]] if clear else None,
         cases=len(played),
         skipped=sitting.skipped,
-        errors=errors_of([outcome for made in outcomes for outcome in made]),
+        errors=errors_of([outcome for made in outcomes for outcome in made], sitting),
         note=note,
         spend=sitting.spend,
     )
 
 
+def _with_and_without(setup: Bench) -> dict[str, Bundle]:
+    options = registry.options_of(setup.prepared.definition)
+    if options is None or options.repo is None:
+        raise InputError(TOO_FEW)
+    repo = options.repo
+    if not repo.guidance.strip():
+        missing = f"skill {repo.skill}" if repo.skill else "AGENTS.md"
+        raise InputError(
+            f"The repository has no {missing} for this agent, or an empty one. Name a file to try, "
+            f"as in `autoctx compare tasks.csv draft.md {WITHOUT} --repo ...`."
+        )
+    return {repo.file: Bundle((Component("instructions", repo.guidance),)), WITHOUT: Bundle()}
+
+
 def _contender(setup: Bench, name: str, base: str) -> Bundle:
     path, game = setup.place.root / name, setup.prepared.scenario.space is not None
-    if not path.is_file() and re.fullmatch(r"served|draft|none|[0-9a-f]{4,32}", name):
+    if not path.is_file() and name == WITHOUT and not game:
+        found = Bundle(tuple(setup.bundle("none").of("choices")))
+    elif not path.is_file() and re.fullmatch(r"served|draft|none|[0-9a-f]{4,32}", name):
         found = setup.bundle(name)
     elif path.suffix == ".json" and path.is_file():
         found = served_file(setup.place, name)

@@ -14,7 +14,9 @@ from autoctx.core.workspace import Workspace
 from autoctx.executors.sandbox import Sandbox
 from autoctx.flows.server import served_by_up
 from autoctx.launch.executor import EXTRAS
+from autoctx.ledger.agent_cli import AgentCli
 from autoctx.providers import prices, routing
+from autoctx.providers.agents.commands import DIALECTS
 from autoctx.providers.client import connect
 from autoctx.providers.local import extras
 from autoctx.scenarios import registry
@@ -53,6 +55,7 @@ def diagnose(workspace: Workspace) -> Diagnosis:
         *map(_plugin, registry.plugin_names()),
     ]
     endpoints: dict[tuple[str, str, str | None], Route] = {}
+    agents: dict[str, Route] = {}
     settings = workspace.settings
     audited = settings.find(*(f"CAMPAIGN_AUDITOR_{part}" for part in ("ENABLED", "PROVIDER", "MODEL")))
     optional: dict[Role, object] = {
@@ -64,13 +67,17 @@ def diagnose(workspace: Workspace) -> Diagnosis:
         try:
             route, why = routing.resolve(workspace.settings, role, {})
             roles[role] = Resolution(_parts(route), why)
-            if route:
+            if route and route.provider in DIALECTS:
+                roles[role].parts["key"], why["key"] = "the agent's own login", "default"
+                agents.setdefault(route.base_url, route)
+            elif route:
                 key = routing.api_key(workspace.settings, route)
                 roles[role].parts["key"], why["key"] = ("set", key.origin) if key else ("none", "default")
                 endpoints.setdefault((route.base_url, route.model, key.origin if key else None), route)
         except AutoctxError as error:
             checks.append(Check(role, False, str(error)))
     checks += [_endpoint(workspace, route) for route in endpoints.values()]
+    checks += [_agent(workspace, route) for route in agents.values()]
     return Diagnosis(all(check.ok for check in checks), roles, checks)
 
 
@@ -141,6 +148,16 @@ def _plugin(name: str) -> Check:
     except AutoctxError as error:
         return Check(f"scenario {name}", False, str(error))
     return Check(f"scenario {name}", True, "loads")
+
+
+def _agent(workspace: Workspace, route: Route) -> Check:
+    dialect = DIALECTS[route.provider]
+    try:
+        version = AgentCli(route, workspace.settings).version()
+    except (AutoctxError, CallError) as error:
+        return Check(dialect.program, False, str(error))
+    other = "" if dialect.checked_with in version else f"; autoctx was checked with {dialect.checked_with}"
+    return Check(dialect.program, True, f"{version} runs and has a login{other}")
 
 
 def _endpoint(workspace: Workspace, route: Route) -> Check:

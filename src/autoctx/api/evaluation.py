@@ -4,12 +4,13 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
-from autoctx.api.bench import bench
+from autoctx.api.bench import Sitting, bench
 from autoctx.core.case import Case, Outcome
 from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.gates import intervals
 from autoctx.reports.events import Listener
+from autoctx.scenarios.data.repo_scenario import RepoScenario
 
 
 @dataclass(frozen=True)
@@ -41,10 +42,11 @@ def evaluate(
     with bench(Workspace(workspace), scenario, limits) as setup:
         tested = setup.bundle(bundle)
         with setup.sitting("evaluate", [tested], data, on_event) as sitting:
+            caution(sitting)
             played, outcomes = sitting.cases, sitting.contact.outcomes(tested, sitting.cases)
     unscored = sum(outcome.score is None for outcome in outcomes)
     figures = *estimate(played, outcomes), len(played), unscored, sitting.skipped
-    return Evaluation(setup.name, tested.digest, *figures, errors_of(outcomes), sitting.spend)
+    return Evaluation(setup.name, tested.digest, *figures, errors_of(outcomes, sitting), sitting.spend)
 
 
 def estimate(played: list[Case], outcomes: list[Outcome]) -> tuple[float | None, float | None, float | None]:
@@ -52,5 +54,17 @@ def estimate(played: list[Case], outcomes: list[Outcome]) -> tuple[float | None,
     return astuple(intervals.score(scores)) if scores else (None, None, None)
 
 
-def errors_of(outcomes: list[Outcome]) -> list[str]:
-    return list(dict.fromkeys(outcome.feedback for outcome in outcomes if outcome.error))[:3]
+def caution(sitting: Sitting) -> None:
+    for warning in sitting.contact.scenario.cautions:
+        sitting.log.warn(warning)
+
+
+def errors_of(outcomes: list[Outcome], sitting: Sitting) -> list[str]:
+    errors = list(dict.fromkeys(outcome.feedback for outcome in outcomes if outcome.error))[:3]
+    if (
+        isinstance(sitting.contact.scenario, RepoScenario)
+        and not errors
+        and not any(o.score for o in outcomes)
+    ):
+        return [f"No attempt passed, so the check itself may be at fault. {o.feedback}" for o in outcomes[:1]]
+    return errors

@@ -52,12 +52,32 @@ columns = together(
     option("--name", help="The scenario's name. Default: the file's stem."),
 )
 own_agent = together(
-    option("--agent", help="A command, module:function or URL. Default: the competitor's model."),
     option(
-        "--timeout", type=float, help="Seconds for one answer or score. Default: 120, or 600 for a model."
+        "--agent",
+        help="A command, module:function or URL; with --repo, a coding agent. Default: the competitor.",
+    ),
+    option(
+        "--timeout",
+        type=float,
+        help="Seconds for one answer or score. Default: 120, 600 for a model, 900 with --repo.",
     ),
     option("--usd-per-rollout", type=float, help="The most that one call of your agent costs."),
     option("--agent-version", help="A new one discards remembered scores."),
+)
+repository = together(
+    option(
+        "--repo", metavar="FOLDER", help="Each row is a task for a coding agent, in a scratch copy of this."
+    ),
+    option(
+        "--check", metavar="COMMAND", help="With --repo: exits 0 if the task is done. May hold {expected}."
+    ),
+    option(
+        "--protect",
+        multiple=True,
+        metavar="PATTERN",
+        help="With --repo: files whose changes do not count, besides tests; !PATTERN exempts. Repeatable.",
+    ),
+    option("--skill", metavar="NAME", help="With --repo: the bundle becomes this skill, and not AGENTS.md."),
 )
 agent = together(
     own_agent,
@@ -68,6 +88,7 @@ agent = together(
         "--rubric", metavar="TEXT|FILE", help="What the judge looks for: a text, or a file, or a task spec."
     ),
     verify_cmd,
+    repository,
 )
 tools = option(
     "--tools/--no-tools", default=None, help="Let the architect write tools. Default: in environments."

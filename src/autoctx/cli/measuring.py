@@ -1,12 +1,15 @@
 """evaluate, compare and ablate."""
 
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from click import argument, command, option
 
 from autoctx.cli import flags
 from autoctx.cli.output import columns, progress, show
 from autoctx.core.text import brief, count
+
+if TYPE_CHECKING:
+    from autoctx.api.comparison import Comparison
 
 
 @command()
@@ -39,6 +42,15 @@ def _interval(mean: float | None, low: float | None, high: float | None, sign: s
     return "-" if mean is None else f"{mean:{sign}.3f} ({low:{sign}.3f} to {high:{sign}.3f})"
 
 
+def _does_it_help(found: "Comparison") -> str:
+    from autoctx.api.comparison import WITHOUT
+
+    file = next(result.name for result in found.results if result.name != WITHOUT)
+    if found.best is None:
+        return f"These tasks do not show whether {file} helps. More of them would narrow the interval."
+    return f"{file} {'helps' if found.best == file else 'does harm'} on these tasks."
+
+
 @command()
 @flags.scenario
 @argument("contenders", nargs=-1, metavar="A B ...")
@@ -58,8 +70,10 @@ def _interval(mean: float | None, low: float | None, high: float | None, sign: s
 def compare(scenario: str, contenders: tuple[str, ...], as_json: bool, **options: Any) -> None:
     """Play prompts or bundles against each other on the same cases. Nothing is served.
 
-    Each is a prompt's file, a copy of active.json, served, draft, none or a digest.
-    SCENARIO may be a data file that has never been run.
+    Each is a prompt's file, a copy of active.json, served, draft, none, a digest, or without,
+    which has no instructions. SCENARIO may be a data file that has never been run.
+
+    With --repo and no contenders, it tries the repository's AGENTS.md against none at all.
     """
     from autoctx.api import comparison
 
@@ -84,6 +98,8 @@ def compare(scenario: str, contenders: tuple[str, ...], as_json: bool, **options
         f"{winner}, on {count(found.cases, 'case')}. "
         f"The differences' intervals allow for {count(len(found.differences), 'comparison')}."
     )
+    if not contenders:
+        lines.append(_does_it_help(found))
     show(
         as_json,
         found,

@@ -38,6 +38,13 @@ class Settings:
         if value and value.strip():
             self._flags |= {PREFIX + name: Setting(value.strip(), flag) for name in names}
 
+    def overridden(self, flag: str, value: str, *names: str) -> "Settings":
+        """A copy with that override, for a flag that concerns one scenario of several."""
+        other = Settings(self.environ, self._dotenv, self.root)
+        other._flags = dict(self._flags)
+        other.override(flag, value, *names)
+        return other
+
     @classmethod
     def load(cls, root: Path) -> "Settings":
         try:

@@ -12,14 +12,16 @@ from pathlib import Path
 from typing import IO
 
 from autoctx.core.errors import Halt
+from autoctx.executors.reaper import kill_descendants
 
 Process = subprocess.Popen[bytes]
 MOST_KEPT = 1 << 28
 
 
 class Processes:
-    def __init__(self, cwd: Path, environ: Mapping[str, str]) -> None:
-        self.cwd, self.environ = cwd, environ
+    def __init__(self, cwd: Path, environ: Mapping[str, str], *, descendants: bool = False) -> None:
+        """With `descendants`, those that have left a child's group end with it too."""
+        self.cwd, self.environ, self._descendants = cwd, environ, descendants
         self._lock = threading.Lock()
         self._reaper: Process | None = None
         self._live: set[Process] = set()
@@ -32,6 +34,7 @@ class Processes:
         stdin: int | IO[bytes] = subprocess.PIPE,
         output: int | IO[bytes] = subprocess.PIPE,
         pass_fds: Sequence[int] = (),
+        errors: IO[bytes] | None = None,
     ) -> Process:
         """In a session of its own, so that Ctrl-C does not break a call that has been paid for."""
         with self._lock:
@@ -51,7 +54,7 @@ class Processes:
                 argv,
                 stdin=stdin,
                 stdout=output,
-                stderr=output,
+                stderr=errors or output,
                 bufsize=0,
                 cwd=self.cwd,
                 env={**self.environ, **(extra_environ or {})},
@@ -59,7 +62,7 @@ class Processes:
                 pass_fds=pass_fds,
             )
             self._live.add(process)
-            self._tell(f"+{process.pid}")
+            self._tell(f"{'*' if self._descendants else '+'}{process.pid}")
         return process
 
     def run(self, argv: Sequence[str], stdin: str, seconds: float) -> tuple[int | None, str]:
@@ -95,6 +98,8 @@ class Processes:
     def _kill(self, process: Process) -> None:
         if process in self._live:
             self._live.remove(process)
+            if self._descendants and process.poll() is None:
+                kill_descendants(process.pid)
             with contextlib.suppress(ProcessLookupError, PermissionError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()

@@ -8,11 +8,12 @@ from autoctx.core.bundle import tally
 from autoctx.core.errors import InputError
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge.inheritance import outdated
+from autoctx.launch import repo_source
 from autoctx.launch.described import Described, pick, refuse_unrelated, rubric_of, stored_cases, with_agent
 from autoctx.launch.options import Options
 from autoctx.scenarios import registry
 from autoctx.scenarios.data import columns, rows, scorers, table
-from autoctx.scenarios.data.options import JUDGE, Columns, DataOptions
+from autoctx.scenarios.data.options import CHECK, JUDGE, Columns, DataOptions
 from autoctx.scenarios.judge.spec import THRESHOLD
 from autoctx.store import bundles, scenarios
 from autoctx.store.database import Database
@@ -43,6 +44,7 @@ def describe(
         )
         refuse_unrelated(name, found, stored)
     scorers.check_answers(data.scorer, found)
+    repo_source.check_columns(data)
 
     choices = rows.closed_set(found) if data.scorer in ("exact", "contains") else ()
     answers = {(case.expected or "").casefold() for case in found}
@@ -59,7 +61,10 @@ def _merged(workspace: Workspace, saved: DataOptions, options: Options) -> DataO
     prompt = table.read_text(workspace.root / options.prompt) if options.prompt else saved.prompt
     if prompt is not None and not prompt.strip():
         raise InputError(f"The prompt file {options.prompt} is empty.")
-    scorer = pick(options.scorer, JUDGE if options.rubric else saved.scorer) or "exact"
+    repo = repo_source.repository(workspace, saved.repo, options)
+    if bool(repo) != bool(saved.repo):  # neither agent nor scorer means the same on the other side
+        saved = replace(saved, agent=None, route=None, scorer="exact", rubric=None, verify_cmd=None)
+    scorer = CHECK if repo else pick(options.scorer, JUDGE if options.rubric else saved.scorer) or "exact"
     rubric, spec = (saved.rubric, None) if options.rubric is None else rubric_of(workspace, options.rubric)
     if scorer == JUDGE and rubric is None:
         raise InputError(
@@ -81,4 +86,5 @@ def _merged(workspace: Workspace, saved: DataOptions, options: Options) -> DataO
         threshold=spec.quality_threshold if spec else saved.threshold or THRESHOLD,
         agent_source="",
         scorer_source="",
+        repo=repo,
     )

@@ -56,9 +56,14 @@ class Options(Extension):
     rubric: str | None = None
     verify_cmd: str | None = None
     tools: bool | None = None
+    repo: Annotated[str, BeforeValidator(str)] | None = None
+    check: str | None = None
+    protect: Texts = []
+    skill: str | None = None
 
 
-FOR_ROWS = ("input", "expected", "group", "must_pass", "prompt", "scorer", "rubric")
+FOR_REPOS = ("repo", "check", "protect", "skill")
+FOR_ROWS = ("input", "expected", "group", "must_pass", "prompt", "scorer", "rubric", *FOR_REPOS)
 FOR_AGENTS = ("agent", "timeout", "usd_per_rollout", "agent_version", "verify_cmd", "tools")
 Model = TypeVar("Model", bound=Limits)
 

@@ -15,8 +15,11 @@ from autoctx.knowledge.prompting import CAPS
 from autoctx.knowledge.search import WINDOW
 from autoctx.launch.preparation import Prepared
 from autoctx.providers import prices
+from autoctx.providers.agents.commands import DIALECTS
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.data.coding_agent import most_usd
+from autoctx.scenarios.data.repo_scenario import RepoScenario
 from autoctx.scenarios.kernels.study import KernelStudy
 from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.store import runs
@@ -99,7 +102,7 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     if gain and prepared.scenario.judge:  # a lead of a whole clip counts as a clean win
         gain = round(gain * prepared.scenario.clip, 4)
 
-    warnings = [*prepared.notes, *_dollar_warnings(config, each)]
+    warnings = [*prepared.notes, *prepared.scenario.cautions, *_dollar_warnings(config, each)]
     changed = runs.latest_epoch(db, config.definition.name) not in (None, prepared.scenario.epoch)
     if changed and not isinstance(prepared.scenario, RecipeStudy):
         warnings.append(
@@ -167,6 +170,10 @@ def _dollar_warnings(config: RunConfig, each: float | None) -> Iterator[str]:
             f"One model call has to reserve ${dearest:.3f} or more, so this --max-usd will end the run "
             f"early. Raise it, or lower {PREFIX}MAX_OUTPUT_TOKENS."
         )
+    if any(
+        route.provider in DIALECTS and prices.most(route, Request([])) for route in config.routes.values()
+    ):
+        yield "A coding agent takes no limit on its output, so the calls in flight can pass --max-usd."
     if each is None:
         yield (
             "Without --usd-per-rollout, each call's price is guessed from what your agent has reported, "
@@ -176,6 +183,8 @@ def _dollar_warnings(config: RunConfig, each: float | None) -> Iterator[str]:
 
 def _calls(scenario: Scenario) -> int:
     """For one rollout."""
+    if isinstance(scenario, RepoScenario):
+        return 2  # the agent, and the check
     judged = scenario.judge.panel.samples if scenario.judge else 0
     return scenario.answers_per_rollout + judged if isinstance(scenario, AgentScenario) else 0
 
@@ -186,6 +195,9 @@ def _agent(prepared: Prepared, config: RunConfig) -> tuple[str, float | None]:
     if not (isinstance(scenario, AgentScenario) and scenario.answers_per_rollout):
         return "a rule table" if isinstance(scenario, AgentScenario) else "a strategy", 0.0
     options, sample, judge = scenario.options, prepared.learn[:200], scenario.judge
+    if options.repo and options.route:
+        place = f"{options.route.provider}, in copies of the repository {options.repo.path}"
+        return place, most_usd(options, options.route)
     read = tokens(str(Context(scenario.baseline()))) + int(fmean([tokens(c.input) for c in sample] or [0]))
     written = JUDGED_TOKENS if judge else 20 + int(fmean([tokens(c.expected or "") for c in sample] or [0]))
     name, answer, judging = options.agent or "", options.usd_per_rollout, 0.0

@@ -14,7 +14,7 @@ from autoctx.core.run import Definition
 from autoctx.core.settings import PREFIX
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.split import split
-from autoctx.launch import data_source, spec_source
+from autoctx.launch import data_source, repo_source, spec_source
 from autoctx.launch.described import Described, refuse_unused
 from autoctx.launch.options import FOR_AGENTS, FOR_ROWS, Options
 from autoctx.launch.studies import Asked, require_proposer
@@ -33,7 +33,7 @@ IDENTITY = ("start", "family", "device", "metric", "lower_is_better")
 NO_MODEL = (
     f"needs a model, and none is set. Set {PREFIX}AGENT_PROVIDER to anthropic, openai or openrouter, with "
     f"that vendor's key; or for a local server, to openai-compatible, with {PREFIX}AGENT_BASE_URL and "
-    f"{PREFIX}LOCAL_MODEL."
+    f"{PREFIX}LOCAL_MODEL; or for a coding agent's login, to claude-cli, codex, pi or hermes."
 )
 
 
@@ -86,9 +86,11 @@ def prepare(
     if isinstance(source, Asked):
         return _study(workspace, db, source, options, routes, measuring)
     found = source if isinstance(source, Described) else _described(workspace, db, source, options)
-    data, kind = found.options, registry.WITH_AGENT[found.plugin]
+    if found.options.repo:
+        found, routes = repo_source.staffed(workspace, found, options, routes, measuring)
+    data, kind = found.options, registry.kind_of(found.plugin, found.options)
     by_table = data.agent == RULES and not kind.needs_agent
-    route = None if data.agent else routes.get("competitor", data.route)
+    route = None if data.agent and not data.repo else routes.get("competitor", data.route)
     if found.plugin == registry.REVISION and route is None:
         raise InputError(f"Revising an output {NO_MODEL}")
     panel = panel_for(workspace, options.price, data.panel, measuring) if data.scorer == JUDGE else None

@@ -2,6 +2,7 @@
 
 import re
 import threading
+from collections.abc import Callable
 from dataclasses import replace
 
 from autoctx.core.errors import InputError
@@ -9,9 +10,11 @@ from autoctx.core.route import Reply, Request, Route
 from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.spend import Caps, Charge
 from autoctx.executors.deadline import within
+from autoctx.ledger.agent_cli import AgentCli
 from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Call, Ledger, PaidError
 from autoctx.providers import prices
+from autoctx.providers.agents.commands import DIALECTS, command
 from autoctx.providers.client import Client, connect
 from autoctx.providers.limits import endpoint_of
 from autoctx.providers.local import extras
@@ -26,11 +29,15 @@ def check_route(settings: Settings, route: Route, caps: Caps) -> None:
     api_key(settings, route)
     if route.provider in IN_PROCESS:
         extras.require(route.provider)
+    if route.provider in DIALECTS:
+        command(settings, DIALECTS[route.provider])
     if caps.max_usd is not None and not prices.is_priced(route):
         raise InputError(
             f"The price of {route.model!r} is unknown, so --max-usd could not be kept. Give it in dollars "
             f"per million tokens with --price {route.model}=IN/OUT, or set {PREFIX}PROVIDER_HOSTING=local "
             "if the model runs on your own machine."
+            + f" On a subscription, --price {route.model}=0/0 counts it as free."
+            * (route.provider in DIALECTS)
         )
 
 
@@ -57,16 +64,11 @@ class Models:
         self, route: Route, request: Request, key: str, *, rollouts: int = 0, timeout: float = TIMEOUT
     ) -> Reply:
         """Raises CallError when no attempt gave a reply. A reply that was cut off is still a reply."""
-        with self._lock:
-            if route not in self._clients:
-                self._clients[route] = connect(self.settings, route)
-        client = self._clients[route]
-        most = prices.most(route, request)
+        exchange, most = self._sender(route), prices.most(route, request)
         reserve = Charge(calls=1, rollouts=rollouts, usd=most or 0.0, unpriced=int(most is None))
 
         def send(seconds: float) -> tuple[Reply, Charge]:
-            # The SDKs' timeouts are per read, so a trickling server would outlast them.
-            reply = without_thinking(within(seconds, lambda: client.send(request, seconds + 1), retry=True))
+            reply = without_thinking(exchange(request, seconds))
             charge = reserve
             if reply.usage:
                 usd = prices.cost(route, reply.usage)
@@ -80,3 +82,13 @@ class Models:
         return self.ledger.call(
             Call(key, route.role, Reply, reserve, send, timeout, endpoint_of(route.base_url))
         )
+
+    def _sender(self, route: Route) -> Callable[[Request, float], Reply]:
+        if route.provider in DIALECTS:  # a process is killed at its deadline
+            return lambda request, seconds: AgentCli(route, self.settings).send(request, seconds)
+        with self._lock:
+            if route not in self._clients:
+                self._clients[route] = connect(self.settings, route)
+        client = self._clients[route]
+        # The SDKs' timeouts are per read, so a trickling server would outlast them.
+        return lambda request, seconds: within(seconds, lambda: client.send(request, seconds + 1), retry=True)

@@ -11,6 +11,8 @@ from autoctx.core.errors import InputError
 from autoctx.core.route import AUDITOR, ROLES, Role, Route, Tier
 from autoctx.core.rubric import Panel
 from autoctx.core.settings import PREFIX, Setting, Settings, one_of
+from autoctx.providers.agents import commands
+from autoctx.providers.agents.commands import DIALECTS
 
 Prices = Mapping[str, tuple[float, float]]
 
@@ -24,13 +26,13 @@ class Vendor:
     models: dict[Tier, str] = field(default_factory=dict)
 
 
+CLAUDE: dict[Tier, str] = {
+    "fast": "claude-haiku-5-5",
+    "mid_tier": "claude-sonnet-5-5",
+    "frontier": "claude-opus-5-5",
+}
 VENDORS = {
-    "anthropic": Vendor(
-        "https://api.anthropic.com",
-        "ANTHROPIC_API_KEY",
-        "ANTHROPIC_BASE_URL",
-        {"fast": "claude-haiku-5-5", "mid_tier": "claude-sonnet-5-5", "frontier": "claude-opus-5-5"},
-    ),
+    "anthropic": Vendor("https://api.anthropic.com", "ANTHROPIC_API_KEY", "ANTHROPIC_BASE_URL", CLAUDE),
     "openai": Vendor(
         "https://api.openai.com/v1",
         "OPENAI_API_KEY",
@@ -41,6 +43,7 @@ VENDORS = {
     "openai-compatible": Vendor(None),
     "ollama": Vendor("http://localhost:11434/v1"),
     "vllm": Vendor("http://localhost:8000/v1"),
+    **{name: Vendor(None, models=CLAUDE if name == "claude-cli" else {}) for name in DIALECTS},
     "torch": Vendor(None),
     "mlx": Vendor(None),
 }
@@ -106,7 +109,9 @@ def resolve(settings: Settings, role: Role, prices: Prices) -> tuple[Route | Non
         return None, {"provider": named.origin}
     vendor = VENDORS[provider]
     address = _address(settings, role, provider)
-    hosting = settings.find(f"{own}_PROVIDER_HOSTING", "PROVIDER_HOSTING")
+    # A shared "local" is about another service, and would make an agent's calls look free.
+    apart = provider in DIALECTS and not _shares_provider(settings, provider)
+    hosting = settings.find(f"{own}_PROVIDER_HOSTING", *([] if apart else ["PROVIDER_HOSTING"]))
     capability = settings.find(f"{own}_PROVIDER_CAPABILITY", "PROVIDER_CAPABILITY")
 
     local = provider in IN_PROCESS or (
@@ -150,6 +155,8 @@ def _address(settings: Settings, role: Role, provider: str) -> Setting:
     vendor = VENDORS[provider]
     if provider in IN_PROCESS:
         return Setting("", "it runs in this process")
+    if provider in DIALECTS:
+        return commands.address(settings, DIALECTS[provider])
     found = (
         settings.find(f"{role.upper()}_BASE_URL")
         or (settings.find("AGENT_BASE_URL") if _shares_provider(settings, provider) else None)
@@ -179,9 +186,11 @@ def _model(settings: Settings, role: Role, provider: str, tier: Tier) -> Setting
     defaults = VENDORS[provider].models
     shared = ["MODEL_TIER_" + tier.upper(), "LOCAL_MODEL", "AGENT_DEFAULT_MODEL"]
     own = "CAMPAIGN_AUDITOR_MODEL" if role == AUDITOR else f"MODEL_{role.upper()}"
-    inherits = _shares_provider(settings, provider) or not defaults
+    inherits = _shares_provider(settings, provider) or not (defaults or provider in DIALECTS)
     alias = [f"{role.upper()}_MODEL"] if role.endswith("judge") else []
     found = settings.find(own, *alias, *(shared if inherits else []))
+    if found is None and not defaults and provider in DIALECTS:
+        return commands.own_model(settings, DIALECTS[provider])
     if found is None and not defaults:
         raise InputError(
             f"No model is named for the {role} on {provider}. Set {PREFIX}LOCAL_MODEL or "
@@ -192,7 +201,7 @@ def _model(settings: Settings, role: Role, provider: str, tier: Tier) -> Setting
 
 def api_key(settings: Settings, route: Route) -> Setting | None:
     """Looked up afresh on each start, and only among the keys meant for this route's service."""
-    if route.provider in IN_PROCESS:
+    if route.provider in (*IN_PROCESS, *DIALECTS):
         return None
     variable = VENDORS[route.provider].key_variable
     own = route.role.upper()
