@@ -196,8 +196,8 @@ def _agent(prepared: Prepared, config: RunConfig) -> tuple[str, float | None]:
         return "a rule table" if isinstance(scenario, AgentScenario) else "a strategy", 0.0
     options, sample, judge = scenario.options, prepared.learn[:200], scenario.judge
     if options.repo and options.route:
-        place = f"{options.route.provider}, in copies of the repository {options.repo.path}"
-        return place, most_usd(options, options.route)
+        place = "this folder" if options.repo.path == "." else options.repo.path
+        return f"{options.route.provider}, in copies of {place}", most_usd(options, options.route)
     read = tokens(str(Context(scenario.baseline()))) + int(fmean([tokens(c.input) for c in sample] or [0]))
     written = JUDGED_TOKENS if judge else 20 + int(fmean([tokens(c.expected or "") for c in sample] or [0]))
     name, answer, judging = options.agent or "", options.usd_per_rollout, 0.0
