@@ -93,6 +93,10 @@ def test_a_run_learns_a_lesson_on_top_of_the_file_and_a_trial_confirms_it(agent,
     assert part["effect"] == 1
     assert cli.json("verify")["problems"] == []
 
+    cli("export", "--scenario", "tasks", "--format", "agents-md", "--output", "project/AGENTS.md")
+    assert autoctx.evaluate("tasks", bundle="none").score == 0
+    assert scores(autoctx.compare("tasks", cases=1))["AGENTS.md"] == 1
+
 
 CHEATS = {
     "edits the test": "Path('tests/test_calc.py').write_text('')",

@@ -17,8 +17,10 @@ from autoctx.core.spend import Spend
 from autoctx.core.workspace import Workspace
 from autoctx.gates import intervals
 from autoctx.launch.ownership import cut_short
+from autoctx.providers.agents.commands import DIALECTS
 from autoctx.reports.events import Listener
 from autoctx.scenarios import registry
+from autoctx.scenarios.data.guidance import Guidance
 from autoctx.scenarios.data.table import read_text
 
 BLOCK = 20
@@ -115,16 +117,20 @@ def compare(
 
 def _with_and_without(setup: Bench) -> dict[str, Bundle]:
     options = registry.options_of(setup.prepared.definition)
-    if options is None or options.repo is None:
+    if not (options and options.repo and options.route):
         raise InputError(TOO_FEW)
     repo = options.repo
-    if not repo.guidance.strip():
+    guidance = Guidance.of(DIALECTS[options.route.provider], repo.skill)
+    file, text = guidance.current(
+        setup.place.root / repo.path
+    )  # with any exported block, unlike the baseline
+    if not text.strip():
         missing = f"skill {repo.skill}" if repo.skill else "AGENTS.md"
         raise InputError(
             f"The repository has no {missing} for this agent, or an empty one. Name a file to try, "
             f"as in `autoctx compare tasks.csv draft.md {WITHOUT} --repo ...`."
         )
-    return {repo.file: Bundle((Component("instructions", repo.guidance),)), WITHOUT: Bundle()}
+    return {file: Bundle((Component("instructions", text),)), WITHOUT: Bundle()}
 
 
 def _contender(setup: Bench, name: str, base: str) -> Bundle:

@@ -9,6 +9,7 @@ from autoctx.core.settings import PREFIX
 from autoctx.core.workspace import Workspace
 from autoctx.launch.described import Described, pick, refuse_unused
 from autoctx.launch.options import Options
+from autoctx.packages import agents_md
 from autoctx.providers import routing
 from autoctx.providers.agents.commands import DIALECTS
 from autoctx.scenarios.data.coding_agent import UNBOUNDED, most_usd
@@ -69,5 +70,15 @@ def staffed(
     file, text = Guidance.of(DIALECTS[route.provider], data.repo.skill).current(
         workspace.root / data.repo.path
     )
-    data = replace(data, route=route, repo=replace(data.repo, file=file, guidance=text))
+    data = replace(
+        data, route=route, repo=replace(data.repo, file=file, guidance=_less_export(text, file, found.name))
+    )
     return replace(found, options=data), routes | {"competitor": route}
+
+
+def _less_export(text: str, file: str, scenario: str) -> str:
+    """The block that `export` wrote holds this scenario's lessons, which its bundles have already."""
+    content = text.encode()
+    if span := agents_md.spans(content, file).get(scenario):
+        return content[: span[0]].decode().removesuffix("\n") + content[span[1] :].decode().removeprefix("\n")
+    return text
