@@ -1,24 +1,18 @@
 import json
-import os
-import sys
-from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import pytest
-from anyio.from_thread import start_blocking_portal
 from judging import LESSON, RUBRIC, TASK, reviser, team
-from mcp import Client, MCPError, StdioServerParameters
+from mcp import MCPError
+from mcp_caller import MODES, connected, in_process, stdio
 from support import command_agent, database, rows, sides, wait_until, write_campaign, write_csv
 from test_packages import OLD
 from test_solve import GOAL, NAME, designer
 
 import autoctx
-from autoctx.core.spend import Caps
-from autoctx.serve.mcp.server import Server
 from autoctx.store import cases, errands, scenarios
 
-MODES = {"auto": "2026-07-28", "legacy": "2025-11-25"}
 RUSH = {"aggression": 1.0, "defense": 0.0, "path_bias": 0.1}
 KEPT = """
 capabilities; list_scenarios; describe_scenario scenario_name; validate_strategy scenario_name strategy;
@@ -43,57 +37,6 @@ export_agent_task_skill task_name; skill_manifest; skill_discover query?; skill_
 skill_runtime_health
 """
 """What callers of autocontext's server send."""
-
-
-class Caller:
-    def __init__(self, portal, client):
-        self.portal, self.client, self.called, self.heard = portal, client, set(), []
-
-    def raw(self, tool, arguments):
-        result = self.portal.call(self.client.call_tool, f"autocontext_{tool}", arguments)
-        self.heard.append(result.content[0].text)
-        return result
-
-    def __call__(self, tool, /, **arguments):
-        result = self.raw(tool, arguments)
-        assert not result.is_error, result.content[0].text
-        self.called.add(f"autocontext_{tool}")
-        value = result.structured_content
-        return value["result"] if list(value) == ["result"] else value
-
-    def error(self, tool, /, **arguments):
-        result = self.raw(tool, arguments)
-        assert result.is_error, result.content[0].text
-        return result.content[0].text
-
-    def ended(self, job, status="completed"):
-        wait_until(lambda: self("job_status", job_id=job["job_id"])["status"] != "running", 900, 1)
-        found = self("job_status", job_id=job["job_id"])
-        assert found["status"] == status, found
-        return found
-
-    @property
-    def tools(self):
-        return self.portal.call(self.client.list_tools).tools
-
-
-@contextmanager
-def connected(target, mode="auto"):
-    with (
-        start_blocking_portal() as portal,
-        portal.wrap_async_context_manager(Client(target, mode=mode)) as client,
-    ):
-        assert client.protocol_version == MODES[mode]
-        yield Caller(portal, client)
-
-
-def stdio(*arguments):
-    command = str(Path(sys.executable).with_name("autoctx"))
-    return StdioServerParameters(command=command, args=list(arguments), env=dict(os.environ))
-
-
-def in_process(**caps):
-    return connected(Server(Path.cwd(), Caps(**caps)))
 
 
 def test_the_tools_keep_their_names_and_arguments_and_are_small(here):

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 from coding import CHECK, FILES, FIX, StandIn, make_repository, one_task, portable, write_files
 from loopback import Say
+from mcp_caller import in_process
 from support import sides
 
 import autoctx
@@ -94,8 +95,14 @@ def test_a_run_learns_a_lesson_on_top_of_the_file_and_a_trial_confirms_it(agent,
     assert cli.json("verify")["problems"] == []
 
     cli("export", "--scenario", "tasks", "--format", "agents-md", "--output", "project/AGENTS.md")
+    written = Path("project/AGENTS.md").read_text()
+    assert lesson in written and written.count("Mind the sign.") == 1
     assert autoctx.evaluate("tasks", bundle="none").score == 0
     assert scores(autoctx.compare("tasks", cases=1))["AGENTS.md"] == 1
+    assert "student cannot" in cli.error("train", "--scenario", "tasks")
+    with in_process() as call:
+        assert "only a person" in call.error("start_run", scenario_name="tasks")
+        assert "only a person" in call.error("resume_run", run_id=found["run_id"])
 
 
 CHEATS = {

@@ -3,6 +3,7 @@
 import sys
 
 import autoctx
+from autoctx.api.errands import stop_ledger
 from autoctx.core.errors import explained
 from autoctx.core.workspace import Workspace
 from autoctx.launch.ownership import meter
@@ -29,8 +30,8 @@ def _do(errand: Errand) -> object:
         with db.transaction():
             current = errands.find(db, errand.id) or errand
             errands.update(db, errand.id, ledgers={run_id: claims.total(db, run_id)} | current.ledgers)
-        if current.stop_requested:
-            raise KeyboardInterrupt
+            if current.stop_requested:
+                stop_ledger(Workspace(), db, run_id)
 
     meter.set(note)
     arguments = errand.arguments
@@ -45,10 +46,9 @@ def main(errand_id: str) -> None:
     assert errand
     try:
         errands.update(db, errand_id, result=_do(errand))
-    except KeyboardInterrupt:
-        errands.update(db, errand_id, error="It was stopped.")
     except Exception as error:
         errands.update(db, errand_id, error=explained(error))
+    errands.lock_file(db, errand_id).unlink()
 
 
 if __name__ == "__main__":

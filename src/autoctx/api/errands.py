@@ -40,7 +40,10 @@ def start(place: Workspace, kind: Kind, subject: str, arguments: Mapping[str, An
     db, errand_id = Database(place.database), new_run_id(kind)
     given = {**arguments, "run_id": errand_id} if kind in NAMED else dict(arguments)
     # The child inherits the lock, so there is no moment at which it is neither live nor dead.
-    with errands.lock_file(db, errand_id).open("ab") as lock:
+    with (
+        errands.lock_file(db, errand_id).open("ab") as lock,
+        errands.lock_file(db, errand_id).open("ab") as log,
+    ):
         fcntl.flock(lock, fcntl.LOCK_EX)
         with db.transaction():
             if len(live := errands.live(db)) >= MOST_AT_ONCE:
@@ -53,7 +56,7 @@ def start(place: Workspace, kind: Kind, subject: str, arguments: Mapping[str, An
             cwd=place.root,
             stdin=subprocess.DEVNULL,
             stdout=subprocess.DEVNULL,
-            stderr=subprocess.DEVNULL,
+            stderr=log,
             pass_fds=[lock.fileno()],
             start_new_session=True,
         )
@@ -86,7 +89,8 @@ def _of_errand(db: Database, errand: Errand) -> Standing:
     status = (
         "running" if live else errand.result.get("status", "completed") if errand.result else "interrupted"
     )
-    return Standing(errand.id, errand.kind, errand.subject, status, run_id, result=errand.result)
+    error = errands.last_words(db, errand) if not (live or errand.result) else None
+    return Standing(errand.id, errand.kind, errand.subject, status, run_id, result=errand.result, error=error)
 
 
 def _of_run(
@@ -120,8 +124,12 @@ def stop(place: Workspace, db: Database, job_id: str) -> Standing:
         with db.transaction():
             errands.update(db, job_id, stop_requested=True)
             for run_id in (errands.find(db, job_id) or errand).ledgers:
-                if night := runs.state(db, run_id).night:
-                    nights.stop(place, db, night)
-                else:
-                    runs.request_stop(db, run_id)
+                stop_ledger(place, db, run_id)
     return standing(db, job_id)
+
+
+def stop_ledger(place: Workspace, db: Database, run_id: str) -> None:
+    if night := runs.state(db, run_id).night:
+        nights.stop(place, db, night)
+    else:
+        runs.request_stop(db, run_id)

@@ -7,6 +7,7 @@ from typing import Literal, get_args
 from autoctx.api.loading import HAS_TOOLS
 from autoctx.api.serving import bundle_of, scenario_name
 from autoctx.core.bundle import Bundle
+from autoctx.core.context import Context
 from autoctx.core.errors import InputError
 from autoctx.core.workspace import Workspace
 from autoctx.launch import spec_source
@@ -15,6 +16,7 @@ from autoctx.packages.package import Package
 from autoctx.packages.packing import pack
 from autoctx.reports import files
 from autoctx.reports.result import result_of
+from autoctx.scenarios import registry
 from autoctx.store import bundles, runs, scenarios
 from autoctx.store.database import Database
 
@@ -58,6 +60,10 @@ def export(
         warnings.append(f"This is {package.evidence.standing}.")
     warnings += [SAMPLE] if bundle.loading and format != "json" else []
     warnings += [HAS_TOOLS] if bundle.of("program") else []
+    options = saved and registry.options_of(saved.definition)
+    if format == "agents-md" and options and options.repo:  # its instructions are the rest of that file
+        shown = str(Context(bundle.without(*bundle.of("instructions"))))
+        package = package.model_copy(update={"context": shown})
     path = _write(place, package, format, output)
     return Exported(package, place.show(path) if path else None, warnings)
 

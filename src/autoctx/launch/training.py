@@ -26,7 +26,7 @@ from autoctx.launch.studies import Asked, read_source
 from autoctx.providers.local import extras, pretrained
 from autoctx.reports.training_data import NO_STUDENT, records_of
 from autoctx.scenarios import registry
-from autoctx.scenarios.data import rows
+from autoctx.scenarios.data import repo_scenario, rows
 from autoctx.scenarios.data.options import Functions
 from autoctx.scenarios.data.scenario import DataScenario
 from autoctx.scenarios.studies.recipe import PARTS, RecipeOptions
@@ -58,6 +58,8 @@ def recipe_study(place: Workspace, name: str, flags: TrainFlags, functions: Func
     with closing(scenario := target.scenario):
         if not (isinstance(scenario, DataScenario) or scenario.space):
             raise InputError(NO_STUDENT.format(name=name))
+        if isinstance(scenario, repo_scenario.RepoScenario):
+            raise InputError(repo_scenario.NO_STUDENT)
         data = flags.data and place.root / flags.data.expanduser()
         found = examples_of(
             read_records(data, name, scenario) if data else records_of(db, name), scenario, target.learn

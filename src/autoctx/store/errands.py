@@ -59,7 +59,13 @@ def of_kind(db: Database, kind: Kind, subject: str | None = None) -> list[Errand
 
 
 def lock_file(db: Database, errand_id: str) -> Path:
+    """It takes the process's stderr too, for when that dies without a word to the store."""
     return db.locks / f"errand-{errand_id}"
+
+
+def last_words(db: Database, errand: Errand) -> str | None:
+    lines = lock_file(db, errand.id).read_text(encoding="utf-8", errors="replace").splitlines()
+    return lines[-1] if lines else None
 
 
 def is_live(db: Database, errand: Errand) -> bool:

@@ -10,6 +10,7 @@ from pydantic import Field, Json, WithJsonSchema
 from autoctx.api import errands
 from autoctx.api.purse import Asked, Purse
 from autoctx.core.errors import InputError
+from autoctx.core.run import Definition
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 from autoctx.launch.preparation import known_names
@@ -64,15 +65,21 @@ class Desk:
             )
         return name
 
-    def payable(self, name: str) -> str:
-        """A scenario that may be run under this server's cap."""
+    def runnable(self, name: str) -> str:
         saved = scenarios.find(self.db, self.known(name, runnable=True))
-        if options := saved and registry.options_of(saved.definition):
-            self.require_price(name, options.agent, options.usd_per_rollout)
+        self.permit(name, saved.definition if saved else None)
         return name
 
-    def require_price(self, name: str, agent: str | None, usd_per_rollout: float | None) -> None:
-        if agent not in (None, RULES) and usd_per_rollout is None and "max_usd" in self.purse.caps:
+    def permit(self, name: str, saved: Definition | None, flags: Mapping[str, Any] | None = None) -> None:
+        """Refuses what would let a caller run commands or pass the cap. `flags` are a campaign's for it."""
+        options = saved and registry.options_of(saved)
+        given = (vars(options) if options else {}) | dict(flags or {})
+        if given.get("repo") or (saved and saved.plugin == registry.MISSION):
+            raise InputError(
+                f"The agent of {name} has a shell and obeys its context, so only a person can run it."
+            )
+        unpriced = given.get("agent") not in (None, RULES) and given.get("usd_per_rollout") is None
+        if unpriced and "max_usd" in self.purse.caps:
             raise InputError(
                 f"The agent of {name} has no known price, so this server's cap in dollars could not be kept. "
                 "A person can run it once with --usd-per-rollout (0 if it is free), or start the server with "

@@ -34,7 +34,7 @@ class Distilling(Desk):
     ) -> object:
         """Train a local student on the scenario's records; a trial decides on serving it. training_config:
         backend, base_model (on the hub), time_budget (seconds), gens, seed. Returns a job_id at once."""
-        name, config = self.payable(scenario), validated(Training, training_config or {}, "training_config")
+        name, config = self.runnable(scenario), validated(Training, training_config or {}, "training_config")
         if config.base_model and not HUB_NAME.fullmatch(config.base_model):
             raise InputError(
                 "base_model must be a name on the hub, as in sentence-transformers/all-MiniLM-L6-v2."

@@ -57,7 +57,7 @@ class Games(Desk):
     def _play(
         self, name: str, strategy: dict[str, Any], first: int, matches: int, *, against_served: bool = False
     ) -> playing.Played:
-        name, seeds = self.payable(name), range(first, first + matches)
+        name, seeds = self.runnable(name), range(first, first + matches)
         with self.purse.spending(self.place) as caps:
             return playing.play(
                 name, strategy, seeds, against_served=against_served, workspace=self.root, **caps

@@ -59,7 +59,7 @@ class Judged(Desk):
 
     def generate_output(self, task_name: str, input: str | None = None) -> object:
         """Have the task's agent write one output, with the served context, and the judge score it."""
-        name = self.payable(task_name)
+        name = self.runnable(task_name)
         with self.purse.spending(self.place) as caps:
             return judged_tasks.generate(name, input, workspace=self.root, **caps)
 
@@ -94,7 +94,7 @@ class Judged(Desk):
     ) -> object:
         """Queue a run of a task, or a revision of one output, for `autoctx up`. Higher goes first."""
         options = {"output": initial_output} if initial_output else {}
-        task_id = self.purse.queue(self.place, self.payable(task_name), priority, options)
+        task_id = self.purse.queue(self.place, self.runnable(task_name), priority, options)
         return {"task_id": task_id} | vars(errands.standing(self.db, task_id))
 
     @reads

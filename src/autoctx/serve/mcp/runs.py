@@ -11,7 +11,6 @@ from autoctx.core.text import brief
 from autoctx.launch.campaign_file import read_campaign
 from autoctx.launch.configuration import routes_for
 from autoctx.launch.preparation import NO_MODEL
-from autoctx.scenarios import registry
 from autoctx.serve.mcp.desk import Count, Desk, Dollars, Generations, reads
 from autoctx.store import runs, scenarios
 
@@ -33,7 +32,7 @@ class Runs(Desk):
     ) -> object:
         """Improve a scenario, and serve the result if a trial confirms it. Returns a job_id at once. It runs
         to a cap or a plateau; generations=0 only tries the draft. Default caps: half of what is left."""
-        arguments = {"data": self.payable(scenario_name), "gens": generations}
+        arguments = {"data": self.runnable(scenario_name), "gens": generations}
         asked = {"max_usd": max_usd, "max_calls": max_calls, "max_rollouts": max_rollouts}
         return self.begin("run", scenario_name, arguments, asked)
 
@@ -47,9 +46,7 @@ class Runs(Desk):
     ) -> object:
         """Go on with a run. generations is the new total; the caps are for what it spends from now on."""
         run = reading.status(self.db, run_id).run
-        definition = decode(RunConfig, runs.state(self.db, run_id).config).definition
-        if options := registry.options_of(definition):
-            self.require_price(run.scenario, options.agent, options.usd_per_rollout)
+        self.permit(run.scenario, decode(RunConfig, runs.state(self.db, run_id).config).definition)
         asked = {"max_usd": max_usd, "max_calls": max_calls, "max_rollouts": max_rollouts}
         return self.begin("resume", run_id, {"run_id": run_id, "gens": generations}, asked)
 
@@ -66,7 +63,7 @@ class Runs(Desk):
     ) -> object:
         """Score a bundle on the learn cases. It learns nothing. Returns a job_id at once."""
         return self.begin(
-            "evaluate", scenario_name, {"scenario": self.payable(scenario_name), "bundle": bundle}
+            "evaluate", scenario_name, {"scenario": self.runnable(scenario_name), "bundle": bundle}
         )
 
     def reflect(self, scenario_name: str) -> object:
@@ -92,9 +89,7 @@ class Runs(Desk):
         campaign, left = read_campaign(self.place, files[name]), self.purse.left(self.place)
         for entrant in campaign.entrants:
             saved = scenarios.find(self.db, entrant.name)
-            before = registry.options_of(saved.definition) if saved else None
-            given = (vars(before) if before else {}) | entrant.options
-            self.require_price(entrant.name, given.get("agent"), given.get("usd_per_rollout"))
+            self.permit(entrant.name, saved.definition if saved else None, entrant.options)
         asked = {cap: min(own, left.get(cap) or own) for cap, own in vars(campaign.caps).items() if own}
         asked |= {"max_usd": 0.0} if 0 in (campaign.caps.max_usd, left.get("max_usd")) else {}
         return self.begin("campaign", name, {"file": files[name]}, asked)
