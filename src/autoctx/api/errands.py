@@ -39,11 +39,9 @@ class Standing:
 def start(place: Workspace, kind: Kind, subject: str, arguments: Mapping[str, Any]) -> str:
     db, errand_id = Database(place.database), new_run_id(kind)
     given = {**arguments, "run_id": errand_id} if kind in NAMED else dict(arguments)
-    # The child inherits the lock, so there is no moment at which it is neither live nor dead.
-    with (
-        errands.lock_file(db, errand_id).open("ab") as lock,
-        errands.lock_file(db, errand_id).open("ab") as log,
-    ):
+    path = errands.lock_file(db, errand_id)
+    # The child inherits the lock, so it counts as live from the start. Its own children get only the log.
+    with path.open("ab") as lock, path.open("ab") as log:
         fcntl.flock(lock, fcntl.LOCK_EX)
         with db.transaction():
             if len(live := errands.live(db)) >= MOST_AT_ONCE:

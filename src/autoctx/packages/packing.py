@@ -66,9 +66,13 @@ def pack(db: Database, name: str, bundle: Bundle, spec: TaskSpec | None) -> Pack
 def _task(saved: scenarios.Saved | None, name: str, spec: TaskSpec | None) -> dict[str, Any]:
     if spec:
         return spec.model_dump(include=TASK) | {"description": spec.description or spec.task_prompt}
+    if (saved.definition.plugin if saved else name) in registry.plugin_names():
+        plugin = registry.load_plugin(name)
+        return {
+            "description": f"{plugin.description}\n{plugin.space.describe() if plugin.space else ''}".strip()
+        }
     if saved is None:
-        known = name in registry.plugin_names()
-        return {"description": registry.load_plugin(name).description} if known else {}
+        return {}
     options = registry.options_of(saved.definition)
     return {"description": (options and options.summary) or registry.task_of(saved.definition)}
 
