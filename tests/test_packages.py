@@ -229,8 +229,11 @@ def test_agents_md_changes_only_its_own_block(cli):
     autoctx.import_package(package_with(Component("lesson", posing), Component("example", "a -> b", "c")))
     cli("export", "--draft", "--format", "agents-md", "-o", "CLAUDE.md")
     (other := Path("other")).mkdir()
-    autoctx.import_package(Path("AGENTS.md").resolve(), workspace=other)
-    assert draft("data", workspace=other).held == draft("data").held
+    formatted = re.sub(r"(?m)^(#.*)\n- ", r"\1  \n\n* ", Path("AGENTS.md").read_text())
+    (other / "formatted.md").write_text(formatted)
+    for file in (Path("AGENTS.md").resolve(), "formatted.md"):
+        autoctx.import_package(file, conflict="overwrite", workspace=other)
+        assert draft("data", workspace=other).held == draft("data").held
 
     Path("AGENTS.md").write_bytes(Path("AGENTS.md").read_bytes() + after)
     autoctx.import_package(package_with(Component("hint", "Be kind.")), conflict="overwrite")

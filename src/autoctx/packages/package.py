@@ -3,7 +3,7 @@
 import json
 from typing import Annotated, Any
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, StrictInt, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, JsonValue, ValidationError
 
 from autoctx.core.bundle import BUNDLE_VERSIONS, Bundle, Component, tool_file
 from autoctx.core.context import Context
@@ -37,7 +37,7 @@ class Evidence(BaseModel):
 class Package(BaseModel):
     model_config = ConfigDict(allow_inf_nan=False)
 
-    format_version: StrictInt
+    format_version: int
     scenario_name: str
     display_name: Text = ""
     description: Text = ""

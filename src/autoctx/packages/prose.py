@@ -14,10 +14,11 @@ BULLET = re.compile(r"\A\s*(?:[-*+]|\d+[.)])\s+")
 def read_context(text: str) -> list[Component]:
     """The reverse of `str(context)`, which has no topics, routing or code to give back."""
     titles = "|".join(map(re.escape, SECTIONS))
-    opening, *rest = re.split(rf"(?m)^## ({titles})$", text.strip().removesuffix(PRECEDENCE))
+    opening, *rest = re.split(rf"(?m)^## ({titles})[ \t]*$", text.strip().removesuffix(PRECEDENCE))
     found = [Component("instructions", opening.strip())] if opening.strip() else []
     for title, body in zip(rest[::2], rest[1::2], strict=True):
-        items = (item.strip() for item in re.split(r"(?m)^- ", body))
+        bullet = "*" if body.lstrip().startswith("* ") else "-"  # as a formatter may have left it
+        items = (item.strip() for item in body.split(f"\n{bullet} "))
         found += [_item(SECTIONS[title], item) for item in items if item and SECTIONS[title] != "index"]
     return found
 

@@ -59,7 +59,7 @@ def _checked(component: Component, space: StrategySpace | None, policy: Policy) 
         values = json.loads(text)
         if not isinstance(values, dict):
             raise ValueError("it must be an object")
-        _ = space and space.complete(values)
+        _ = space.complete(values) if space else json.dumps(values, allow_nan=False)
     elif kind == "loading":  # a package must not pick a model to download, or raise the cost of a query
         loading = checked_loading(text)
         embeddings = loading.embeddings and policy.embeddings
