@@ -103,19 +103,19 @@ def test_polls_take_turns_and_rest_in_between_but_a_first_look_does_not_wait(mon
     async def read(_):
         reads.append(clock.now)
         await asyncio.sleep(0)
-        clock.now += 1
+        clock.now += 0.25
         return Response()
 
     async def visit():
         gate, url = polling.Polling(list), SimpleNamespace(path="/api/overview")
         poll, look = (SimpleNamespace(method="GET", url=url, headers=h) for h in ({"if-none-match": "x"}, {}))
-        await asyncio.gather(*(gate(poll, read) for _ in range(3)))
-        await gate(look, read)
+        replies = await asyncio.gather(*(gate(poll, read) for _ in range(3)))
+        return [reply.status_code for reply in (*replies, await gate(look, read))]
 
     monkeypatch.setattr(polling, "time", SimpleNamespace(monotonic=lambda: clock.now, time=lambda: 0))
     monkeypatch.setattr(polling, "asyncio", SimpleNamespace(sleep=sleep, Lock=asyncio.Lock))
-    asyncio.run(visit())
-    assert reads == [0, 10, 20, 21]
+    assert asyncio.run(visit()) == [200, 200, 429, 200]
+    assert reads == [0, 2.5, 2.75]
 
 
 def test_a_rollback_goes_where_the_page_says_and_a_second_click_does_nothing(client):

@@ -8,10 +8,12 @@ from typing import Literal, cast
 
 from autoctx.api.view import View
 from autoctx.core.bundle import SINGLE, WORKED, Component, Kind, describe_change
+from autoctx.knowledge.playbook import SECTIONS
 from autoctx.store import bundles
 from autoctx.store.database import Database
 
 Mark = Literal["+", "-", " ", "@"]
+TITLES: dict[Kind, str] = {**SECTIONS, "choices": "Possible answers (pinned)", "index": "Index"}
 SETTINGS: tuple[Kind, ...] = ("strategy", "loading", "student")
 """The kinds whose text is a JSON object."""
 
@@ -26,6 +28,7 @@ class Line(View):
 @dataclass(frozen=True)
 class Change(View):
     kind: Kind
+    title: str
     lines: list[Line]
     """For a kind that a bundle has several of, each line is a whole component."""
     more: int = 0
@@ -72,13 +75,13 @@ def _by_setting(old: dict[str, str], new: dict[str, str]) -> Iterator[Line]:
 
 def _change(kind: Kind, retired: list[Component], added: list[Component], limit: int) -> Change:
     if kind in SETTINGS:
-        return Change(kind, list(_by_setting(_settings(retired), _settings(added))))
+        return Change(kind, TITLES[kind], list(_by_setting(_settings(retired), _settings(added))))
     if kind in SINGLE:
         old, new = ("".join(c.text for c in side).splitlines() for side in (retired, added))
         lines = list(unified_diff(old, new, lineterm=""))[2 if kind == "source" else 3 :]
-        return Change(kind, [Line(cast(Mark, t[0]), t if t[0] == "@" else t[1:]) for t in lines])
+        return Change(kind, TITLES[kind], [Line(cast(Mark, t[0]), t if t[0] == "@" else t[1:]) for t in lines])
     shown = [Line("-", _whole(c)) for c in retired[:limit]] + [Line("+", _whole(c)) for c in added[:limit]]
-    return Change(kind, shown, len(retired) + len(added) - len(shown))
+    return Change(kind, TITLES[kind], shown, len(retired) + len(added) - len(shown))
 
 
 def _whole(component: Component) -> str:

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from autoctx.api.diffs import readable
+from autoctx.api.diffs import TITLES, readable
 from autoctx.api.overview import RunRow, run_rows
 from autoctx.api.serving import remembered_name
 from autoctx.api.trial_view import TrialView, trial_view
@@ -12,13 +12,11 @@ from autoctx.core.verdict import Credit
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption
 from autoctx.knowledge.growth import Policy
-from autoctx.knowledge.playbook import SECTIONS
 from autoctx.reports.history import History, history_of, origin_of, rollback_target
 from autoctx.store import bundles, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.scenarios import Serving
 
-TITLES: dict[Kind, str] = {**SECTIONS, "choices": "Possible answers (pinned)", "index": "Index"}
 MOST_RUNS = 20
 
 

@@ -6,7 +6,7 @@ from collections.abc import Callable
 
 from starlette.middleware.base import RequestResponseEndpoint
 from starlette.requests import Request
-from starlette.responses import Response
+from starlette.responses import JSONResponse, Response
 
 from autoctx.core.hashing import digest
 
@@ -14,6 +14,8 @@ FRESH_SECONDS = 15
 """A run that is killed writes nothing, so a tag has to lapse for that to show."""
 REST, LONGEST_REST = 9, 20.0
 """After a poll, the next waits this many times as long as that one took, up to so many seconds."""
+PATIENCE = 3.0
+"""The seconds that a poll may wait for its turn. A longer wait would hold up the server's shutdown."""
 
 
 class Polling:
@@ -30,7 +32,11 @@ class Polling:
             return await self._tagged(request, answer)
         if known == self._tag():
             return Response(status_code=304, headers={"ETag": known})
+        latest = time.monotonic() + PATIENCE
         async with self._turn:
+            if self._rested > latest:
+                error = "Polls are resting, so that live runs are not slowed. Ask again in a second."
+                return JSONResponse({"error": error}, 429, {"Retry-After": "1"})
             await asyncio.sleep(self._rested - time.monotonic())
             began = time.monotonic()
             response = await self._tagged(request, answer)

@@ -2,9 +2,9 @@
 
 import { path } from "./api.js";
 import { h } from "./dom.js";
-import { capital, whole } from "./format.js";
+import { whole } from "./format.js";
 import { remember, use } from "./live.js";
-import { loaded, button } from "./parts.js";
+import { button, loaded } from "./parts.js";
 import { stored } from "./storage.js";
 
 const MARKS = { "+": ["ins", "+", "Added: "], "-": ["del", "−", "Removed: "], " ": ["span"], "@": ["small"] };
@@ -20,10 +20,10 @@ export function diff(before, after) {
     changes.length ? changes.map((change) => block(change, more)) : h("p.muted", "No component differs."));
 }
 
-const block = ({ kind, lines, more }, showMore) =>
+const block = ({ kind, title, lines, more }, showMore) =>
   h("figure.diff", { class: isCode(kind) ? "code" : "" },
-    h("figcaption", capital(kind)),
-    h("div.lines", { tabindex: "0", role: "group", "aria-label": `Changes of the kind ${kind}` }, lines.map(line)),
+    h("figcaption", title),
+    h("div.lines", { tabindex: "0", role: "group", "aria-label": `Changes: ${title}` }, lines.map(line)),
     more > 0 && h("footer", `${whole(more)} more`, button("Show more", showMore, "small")));
 
 function line({ mark, text }) {

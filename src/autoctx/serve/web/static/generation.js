@@ -14,7 +14,7 @@ const PAGE = 20;
 
 export function generation(id, number) {
   const route = path`/runs/${id}/generations/${number}`;
-  return loaded(use(route, { live: true }), (view) => {
+  return loaded(use(route, { live: true, final: (view) => !view.last }), (view) => {
     const row = view.generation;
     return [
       top(view),

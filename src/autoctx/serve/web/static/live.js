@@ -28,8 +28,8 @@ export function remember(key, value) {
 }
 
 /**
- * Gives {data, error}, both unset at first. A `live` resource is polled, and any other is loaded again
- * when `version` changes. `query` and `merge` let a poll ask only for what is new.
+ * Gives {data, error}, both unset at first. A `live` resource is polled until its data is `final`, and any
+ * is loaded again when `version` changes. `query` and `merge` let a poll ask only for what is new.
  */
 export function use(route, { version, ...options } = {}) {
   if (snapshot) return saved(route) ? { data: saved(route) } : { error: new Error("It is not in this report.") };
@@ -50,7 +50,8 @@ export const reload = () => Promise.all([...shown].filter((r) => r.live || r.err
 function poll() {
   if (document.hidden) return;
   for (const resource of shown) {
-    const status = resource.error?.status, due = status === 0 || (resource.live && status !== 401);
+    const status = resource.error?.status, settled = resource.data && resource.final?.(resource.data);
+    const due = status === 0 || (resource.live && !settled && status !== 401);
     if (due && !resource.busy) load(resource, { "If-None-Match": resource.tag ?? '"none"' });
   }
 }
@@ -65,7 +66,8 @@ async function load(resource, headers = {}) {
     news = { error: undefined, tag: reply.headers.get("ETag"), text: reply.status === 304 ? text : await reply.text() };
     if (news.text !== text) news.data = data && merge ? merge(data, JSON.parse(news.text)) : JSON.parse(news.text);
   } catch (failure) {
-    news = { error: Object.assign(failure, { status: failure.status ?? 0 }), tag: undefined };
+    if (failure.status === 429) news = {}; // the server is sparing a live run, and the next poll asks again
+    else news = { error: Object.assign(failure, { status: failure.status ?? 0 }), tag: undefined };
     if (failure.status === 404) Object.assign(news, { data: undefined, text: undefined });
   }
   if (turn !== resource.turn) return; // a later request has overtaken it
