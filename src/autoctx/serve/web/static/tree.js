@@ -24,7 +24,8 @@ function layOut(points) {
     const from = lanes.indexOf(p.parent), kept = p.gate_decision === "advance";
     if (lastChild.get(p.parent) === p) lanes[from] = null;
     const through = [...lanes], free = [...lanes, null].findIndex((held, i) => !held && i !== from);
-    const lane = lanes.includes(p.child) ? lanes.indexOf(p.child) : kept && !lanes[from] ? from : free;
+    const again = kept && lanes.includes(p.child); // an edit can lead back to an earlier draft
+    const lane = again ? lanes.indexOf(p.child) : kept && !lanes[from] ? from : free;
     const goesOn = kept && lastChild.get(p.child)?.generation_index > p.generation_index;
     if (goesOn) lanes[lane] = p.child;
     return { point: p, through, from, lane, kept, goesOn };
@@ -59,7 +60,7 @@ function description(p, { run, gauge, result }, parent) {
     : [figure(p.value, gauge)];
   return h("div.draft",
     h("div.line", link(route, `Generation ${p.generation_index}`), pill(fate),
-      p.child === result.served ? pill("served") : p.child === result.draft && pill("best draft")),
+      fate === "kept" && (p.child === result.served ? pill("served") : p.child === result.draft && pill("best draft"))),
     p.child ? change(p.change) : h("p.change", capital(p.reason)),
     facts(...round));
 }
