@@ -79,7 +79,9 @@ def _change(kind: Kind, retired: list[Component], added: list[Component], limit:
     if kind in SINGLE:
         old, new = ("".join(c.text for c in side).splitlines() for side in (retired, added))
         lines = list(unified_diff(old, new, lineterm=""))[2 if kind == "source" else 3 :]
-        return Change(kind, TITLES[kind], [Line(cast(Mark, t[0]), t if t[0] == "@" else t[1:]) for t in lines])
+        return Change(
+            kind, TITLES[kind], [Line(cast(Mark, t[0]), t if t[0] == "@" else t[1:]) for t in lines]
+        )
     shown = [Line("-", _whole(c)) for c in retired[:limit]] + [Line("+", _whole(c)) for c in added[:limit]]
     return Change(kind, TITLES[kind], shown, len(retired) + len(added) - len(shown))
 

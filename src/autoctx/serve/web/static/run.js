@@ -27,7 +27,7 @@ export const run = (id) => loaded(use(path`/runs/${id}`, ONLY_NEW_POINTS), (view
     notices(view),
     view.trial?.verdict?.decision === "held" && held(view.trial),
     stats(view, live),
-    view.points.length ? curves(view) : empty("No generation has finished", h("p", waiting)),
+    view.points.length ? curves(view) : view.run.status !== "completed" && empty("No generation has finished", h("p", waiting)),
     view.trial && trial(view.trial, live),
     spend(view.counted, view.caps, result.night
       ? { note: `Of the whole night. This run's share: ${count(result.spend.rollouts, "rollout")}, ${money(result.spend)}.` }
@@ -83,12 +83,13 @@ function stats({ run, result, points, gauge }, live) {
 
 function learned({ run, result, trial: tried, opening, summary }, live) {
   const [before, after] = tried ? [tried.served, tried.candidate] : [opening, result.draft];
+  const comparable = tried || !result.student; // a training opens with a recipe, and ends with a student
   const unconfirmed = result.unconfirmed && !result.single && !result.promoted && result.verdict?.decision !== "held";
   return card({ title: "What it learned", aside: unconfirmed && pill("unconfirmed") },
     change(result.learned),
     !tried && run.status === "completed" && run.note && !result.single && h("p.muted", prose(`No trial was held: ${run.note}.`)),
     result.single && result.best_output != null && [h("h3", `Best output, scored ${score(result.best_score)}`), h("pre.text", result.best_output)],
-    before !== after && disclosure(`learned ${run.run_id}`, "Diff", () => diff(before, after)),
+    comparable && before !== after && disclosure(`learned ${run.run_id}`, "Diff", () => diff(before, after)),
     !live && disclosure(`summary ${run.run_id}`, "Summary and next steps",
       () => h("ul.bullets", summary.map((line) => h("li", prose(line)))), run.status !== "completed" || Boolean(result.student)));
 }
