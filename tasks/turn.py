@@ -79,7 +79,8 @@ def advance(before: Search, turn: Turn) -> tuple[Search, float]:
     games = [max(-1.0, min(1.0, difference / turn.unit)) for difference in turn.round.differences]
     child = pool.Draft(turn.child.digest, pool.rate(parent.elo, games), _scores(turn.round.child))
     if turn.kept:
-        search.drafts = pool.pruned([*(d for d in search.drafts if d.digest != child.digest), child])
+        rivals = [] if turn.proposer == PERSON else search.drafts  # their children would lose the edit
+        search.drafts = pool.pruned([*(d for d in rivals if d.digest != child.digest), child])
     if turn.kept and convincing(turn.round.differences):
         search.credited += [c.id for c in turn.child.changes_from(turn.parent)[0] if c.kind in ENTRIES]
     return search, child.elo

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 import pytest
-from harness import ROWS, improve, stop_at
+from harness import ROWS, add, improve, stop_at
 from support import database, learner, rows, write_csv
 
 import autoctx
@@ -77,3 +77,10 @@ def test_a_second_save_of_the_playbook_replaces_the_first():
         playbook.write_text(written + typed)
         draft = serving.bundle_of(Workspace(), database(), "data", "draft")
         assert [lesson.text for lesson in draft.components] == [typed]
+
+
+@pytest.mark.parametrize("seed", [0, 1, 2])
+def test_a_persons_entry_that_only_ties_is_in_what_is_promoted(seed):
+    add("Be brief.")
+    assert improve(gens=2, seed=seed)[0].promoted
+    assert "Be brief." in str(autoctx.load_context("data", "topic1x"))

@@ -57,7 +57,7 @@ def export(
             "Nothing learned is served" + (". --draft exports the draft." if waiting else " yet.")
         )
     elif not package.evidence.confirmed:
-        warnings.append(f"This is {package.evidence.standing}.")
+        warnings.append(f"This is unconfirmed: {package.evidence.standing}.")
     warnings += [SAMPLE] if bundle.loading and format != "json" else []
     warnings += [HAS_TOOLS] if bundle.of("program") else []
     options = saved and registry.options_of(saved.definition)

@@ -10,7 +10,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption
 from autoctx.knowledge.growth import Policy
 from autoctx.memory import sharing
-from autoctx.reports.history import History, history_of
+from autoctx.reports.history import History, history_of, rollback_target
 from autoctx.reports.knowledge_files import playbook_path, write_knowledge
 from autoctx.store import bundles, notes, scenarios
 from autoctx.store.database import Database
@@ -124,13 +124,9 @@ def rollback(workspace: Workspace, db: Database, name: str) -> History:
     """Goes back one promotion each time. The drafts start again from there, or a run would bring it back."""
     with db.transaction():
         scenarios.get(db, name)
-        stack: list[str] = []
-        for serving in scenarios.servings(db, name):
-            below = stack[:-1] if serving.action in ("rollback", "baseline") else stack
-            stack = below if serving.action == "rollback" else [*below, serving.bundle]
-        if len(stack) < 2:
+        if (earlier := rollback_target(scenarios.servings(db, name))) is None:
             raise InputError(f"{name} serves its baseline, so there is nothing to roll back.")
-        scenarios.serve(db, name, "rollback", stack[-2])
-        scenarios.restart_drafts(db, name, stack[-2])
+        scenarios.serve(db, name, "rollback", earlier)
+        scenarios.restart_drafts(db, name, earlier)
     write_knowledge(workspace, db, name)
     return history_of(db, name)

@@ -1,6 +1,7 @@
 """Makes a package of a bundle, with what the store knows of it. No case goes in but the bundle's examples."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from importlib.metadata import version
 from typing import Any
 
@@ -11,13 +12,13 @@ from autoctx.core.text import count
 from autoctx.knowledge.search import Search
 from autoctx.memory.provenance import Story, stories
 from autoctx.packages.package import FORMAT_VERSION, Evidence, Package, contents
-from autoctx.reports.history import history_of
+from autoctx.reports.history import History, history_of, origin_of
 from autoctx.scenarios import registry
 from autoctx.scenarios.judge.spec import TaskSpec
 from autoctx.store import artifacts, generations, scenarios
 from autoctx.store.database import Database
 
-UNCONFIRMED = "an unconfirmed draft; no trial has shown that it helps"
+UNCONFIRMED = "a draft, which has won no trial"
 TASK = {
     "task_prompt",
     "judge_rubric",
@@ -80,21 +81,13 @@ def _task(saved: scenarios.Saved | None, name: str, spec: TaskSpec | None) -> di
 def _evidence(db: Database, name: str, bundle: Bundle) -> Evidence:
     told = stories(db, name, bundle)
     entries = {entry.id: list(_facts(told[entry.id])) for entry in bundle.of(*ENTRIES)}
-    history = history_of(db, name) if scenarios.find(db, name) else None
-    served = [s for s in history.servings if s.bundle == bundle.digest] if history else []
-    origin = next((serving for serving in reversed(served) if serving.action != "rollback"), None)
-    verdict = (
-        next((t.verdict for t in history.trials if t.id == origin.trial), None)
-        if history and origin
-        else None
-    )
-    if verdict:
-        return Evidence(confirmed=True, standing=verdict.describe(), verdict=verdict, entries=entries)
-    if origin and origin.action == "force":
-        return Evidence(standing="served by force, without proof", entries=entries)
-    return Evidence(
-        standing=UNCONFIRMED if origin is None else "the baseline; nothing is learned", entries=entries
-    )
+    history = history_of(db, name) if scenarios.find(db, name) else History(name, "", [], [])
+    last = max((s.number for s in history.servings if s.bundle == bundle.digest), default=0)
+    if not last:
+        return Evidence(standing=UNCONFIRMED, entries=entries)
+    then = replace(history, served=bundle.digest, servings=history.servings[:last])
+    verdict = next((t.verdict for t in history.trials if t.id == origin_of(then.servings).trial), None)
+    return Evidence(confirmed=verdict is not None, standing=then.standing, verdict=verdict, entries=entries)
 
 
 def _facts(story: Story) -> Iterator[str]:

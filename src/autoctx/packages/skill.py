@@ -82,7 +82,7 @@ def _page(package: Package, name: str, more: list[str]) -> str:
     parts = [
         f"---\n{yaml.safe_dump(front, sort_keys=False, allow_unicode=True, width=2000)}---",
         f"# {inline(package.display_name or name)}",
-        "" if package.evidence.confirmed else f"This is {package.evidence.standing}.",
+        "" if package.evidence.confirmed else f"Unconfirmed: {package.evidence.standing}.",
         "" if bundle.of("instructions") else package.task_prompt or package.description,
         str(Context(view(bundle.without(*bundle.of("source")), Query()))).strip(),
         f"## What a good output is like\n{package.judge_rubric}" if package.judge_rubric else "",

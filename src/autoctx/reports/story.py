@@ -46,7 +46,7 @@ class Teller:
             found.append(Fact(f"Pruned, because {story.retirement}."))
         for words, others in (("It replaced", story.replaced), ("It was replaced by", story.replaced_by)):
             found += [Fact(f"{words} {i}: {brief(self.stories[i].entry.text)}", self.page(i)) for i in others]
-        return found or [Fact("A person wrote it into playbook.md, and it has had no round yet.")]
+        return found or [Fact("It came from an edit of playbook.md or an import, and has had no round yet.")]
 
     def _origin(self, note: Note) -> Iterator[Fact]:
         if note.withdrawn:
