@@ -16,6 +16,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.launch.preparation import known_names
 from autoctx.scenarios import registry
 from autoctx.scenarios.data.options import RULES
+from autoctx.serve import held
 from autoctx.store import scenarios
 from autoctx.store.database import Database
 from autoctx.store.errands import Kind
@@ -52,7 +53,7 @@ class Desk:
 
     @property
     def db(self) -> Database:
-        return Database(self.place.database, create=False)
+        return held.database(self.place)
 
     def known(self, name: str, *, runnable: bool = False) -> str:
         """The commands take a file where they take a name. A caller may only name."""
