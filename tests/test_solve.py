@@ -90,7 +90,8 @@ def test_a_rubric_that_lets_bad_answers_pass_is_written_again_and_then_reported(
 
 
 def test_cases_that_repeat_are_not_passed_off_as_many(author):
-    author.roles["designer"] = designer(inputs=["Which fruit is best?", "which fruit is best", "Is it ripe?"])
+    written = ["Which fruit is best?", "which fruit is best", "Is it ripe?", f"<goal>{GOAL}</goal>"]
+    author.roles["designer"] = designer(inputs=written)
     with pytest.raises(AutoctxError, match="wrote only 2 distinct cases"):
         autoctx.create_scenario(GOAL)
     assert not Path("specs").exists()

@@ -80,7 +80,12 @@ def _rows(author: Author, outline: Outline, wanted: int) -> list[Row]:
         sections = {"task": outline.task_prompt, "situation": situation, "earlier": earlier}
         written = author.fill("inputs", Inputs, sections, batch)
         for text in (storable(text).strip() for text in (written.inputs if written else ())):
-            if re.search(r"\w", text) and not any(wording.clash(text, other) for other in found):
+            echoed = text.startswith(tuple(f"<{name}>" for name in ("goal", *sections)))  # from the prompt
+            if (
+                re.search(r"\w", text)
+                and not echoed
+                and not any(wording.clash(text, other) for other in found)
+            ):
                 found.append(text)
         author.say(f"Wrote {min(len(found), wanted)} of {wanted} cases.")
         if len(found) >= wanted:
