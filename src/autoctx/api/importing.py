@@ -151,12 +151,11 @@ def _joined(base: Bundle, scanned: Scanned, conflict: Conflict, policy: Policy) 
 
 def _store_edit(db: Database, name: str, base: Bundle, edited: Bundle) -> None:
     """An example that a draft shows can never be a sealed case."""
-    cases.mark_seen(
-        db, (mark_of(example.text) for example in edited.changes_from(base)[0] if example.kind in WORKED)
-    )
+    added = Bundle(tuple(edited.changes_from(base)[0]))
+    cases.mark_seen(db, (mark_of(example.text) for example in added.of(*WORKED)))
     bundles.save(db, base, None, "baseline")
     bundles.save(db, edited, base.digest, "import")
-    page = f"# Imported\n\n{playbook_of(Bundle(tuple(edited.changes_from(base)[0])))}"
+    page = f"# Imported\n\n{playbook_of(added)}"
     key = f"import-{digest(base.digest, edited.digest)[:8]}"
     scenarios.add_edit(db, name, scenarios.Edit(key, page.encode(), key, base.digest, edited.digest))
 

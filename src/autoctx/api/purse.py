@@ -25,10 +25,6 @@ Asked = Mapping[str, float | None]
 DEFAULT = Caps(max_usd=5.0)
 
 
-def _used(charge: Charge, cap: str) -> float:
-    return {"max_usd": charge.usd, "max_calls": charge.calls, "max_rollouts": charge.rollouts}[cap]
-
-
 def _spent(db: Database, ledgers: Ledgers) -> Charge:
     total = Charge()
     for run_id, before in ledgers.items():
@@ -56,7 +52,7 @@ class Purse:
                 if hold.ended and (charge := hold.ended(db)) is not None:
                     self._settled = self._settled.plus(charge)
                     self._holds.remove(hold)
-            taken = {c: _used(self._settled, c) + sum(h.share[c] for h in self._holds) for c in self.caps}
+            taken = {c: self._settled.by_cap[c] + sum(h.share[c] for h in self._holds) for c in self.caps}
             return {cap: max(0, round(limit - taken[cap], 10)) for cap, limit in self.caps.items()}
 
     @contextmanager
@@ -111,7 +107,7 @@ def _beyond(place: Workspace, run_id: str, share: Share, asked: Asked) -> Share:
     db, caps = Database(place.database, create=False), dict[str, float]()
     spent, own = claims.total(db, run_id), decode(RunConfig, runs.state(db, run_id).config).caps
     for cap, amount in share.items():
-        limit, before = round(_used(spent, cap) + amount, 10), getattr(own, cap)
+        limit, before = round(spent.by_cap[cap] + amount, 10), getattr(own, cap)
         caps[cap] = limit if asked.get(cap) is not None or before is None else min(limit, before)
     return caps
 

@@ -17,6 +17,10 @@ class Charge:
     unpriced: int = 0
     """Calls of unknown price, which `usd` leaves out."""
 
+    @property
+    def by_cap(self) -> dict[str, float]:
+        return {"max_rollouts": self.rollouts, "max_calls": self.calls, "max_usd": self.usd}
+
     def plus(self, other: "Charge", times: int = 1) -> "Charge":
         return Charge(
             self.calls + times * other.calls,
@@ -74,8 +78,7 @@ class Caps:
     max_minutes: float | None = None
 
     def broken_by(self, total: Charge) -> str | None:
-        used = {"max_rollouts": total.rollouts, "max_calls": total.calls, "max_usd": total.usd}
-        for name, amount in used.items():
+        for name, amount in total.by_cap.items():
             cap = getattr(self, name)
             if cap is not None and amount > cap:
                 return name
