@@ -26,7 +26,7 @@ demo: install
 test: install
 	test -x /usr/sbin/sshd -a -x /usr/bin/bwrap -a -x /usr/bin/chromium -o "$$(id -u)" != 0 || ! command -v apt-get || \
 		{ apt-get update -qq && DEBIAN_FRONTEND=noninteractive apt-get install -qqy bubblewrap chromium openssh-server; }
-	$(BIN)/pytest -q -n 2
+	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 # mypy and import-linter do not follow package-dir, so they run inside the tree of links.
 lint: install

@@ -1,4 +1,4 @@
-# Deploys autoctx's flows to a process work pool on your own Prefect server. See docs/deployments.md.
+# Deploys autoctx's flows to a process work pool on your own Prefect server. See docs/campaigns.md.
 # Copy this file and campaign.yaml into the workspace, and run from there:
 #
 #   prefect worker start --pool autoctx --type process    # creates the pool; leave it running

@@ -1,6 +1,5 @@
 """What happens in which order."""
 
-import os
+from autoctx.core import telemetry
 
-# Prefect reads this as it is imported, which is next.
-os.environ["DO_NOT_TRACK"] = "1"
+telemetry.switch_off()

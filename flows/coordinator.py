@@ -23,6 +23,7 @@ from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief, count
 from autoctx.executors.deadline import in_background
 from autoctx.executors.processes import Processes
+from autoctx.flows import proxy
 from autoctx.ledger.remote import Ask, Desk
 from autoctx.reports.events import EventLog
 from autoctx.scenarios.contact import Turns
@@ -177,5 +178,5 @@ def _local_cluster(workers: int, log: EventLog) -> Iterator[str]:
     ):
         argv = [sys.executable, "-P", "-m", "distributed.cli.dask_worker", cluster.scheduler_address]
         argv += ["--nworkers", str(workers), "--nthreads", "1", "--host", "127.0.0.1", "--no-dashboard"]
-        processes.start([*argv, "--memory-limit", "0"], output=out)
+        processes.start([*argv, "--memory-limit", "0"], proxy.bypass(processes.environ), output=out)
         yield cluster.scheduler_address

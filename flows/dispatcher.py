@@ -8,28 +8,29 @@ from uuid import UUID
 
 from prefect.client.orchestration import SyncPrefectClient
 from prefect.client.schemas.actions import DeploymentScheduleCreate
-from prefect.client.schemas.filters import (
-    FlowRunFilter,
-    FlowRunFilterDeploymentId,
-    FlowRunFilterState,
-    FlowRunFilterStateType,
-)
 from prefect.client.schemas.objects import FlowRun, StateType
 from prefect.client.schemas.schedules import CronSchedule
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Crashed, Scheduled
+from prefect.states import Scheduled
 
 from autoctx.core.campaign import Campaign
 from autoctx.core.errors import InputError
 from autoctx.core.times import stamp
 from autoctx.core.workspace import Workspace
+from autoctx.flows import flow_runs
 from autoctx.flows.campaign import UNATTENDED
+from autoctx.flows.runner import FLOWS
 from autoctx.launch.campaign_file import read_campaign
 from autoctx.store import jobs, locks, nights, runs
 from autoctx.store.database import Database
 from autoctx.store.nights import Schedule
 
-BUSY = [StateType.PENDING, StateType.RUNNING, StateType.CANCELLING]
+
+def timetable(campaign: Campaign) -> CronSchedule:
+    """In cron, both fields of days have to match when one starts with a star. Prefect has to be told."""
+    assert campaign.cron
+    either = not any(days.startswith("*") for days in campaign.cron.split()[2::2])
+    return CronSchedule(cron=campaign.cron, timezone=campaign.timezone, day_or=either)
 
 
 class Dispatcher:
@@ -42,10 +43,7 @@ class Dispatcher:
         say: Callable[[str], None],
     ) -> None:
         self.place, self.db, self.client, self.slots, self.say = place, db, client, slots, say
-        self._ids = {
-            name: client.read_deployment_by_name(f"{name}/default").id
-            for name in ("improve", "campaign", "kernel")
-        }
+        self._ids = {flow.name: client.read_deployment_by_name(f"{flow.name}/default").id for flow in FLOWS}
         self._bell, self._schedules, self._waiting = -1, list[Schedule](), list[jobs.Job]()
         self._versions: dict[Schedule, int] | None = None
         self._campaigns: dict[Schedule, Campaign] = {}
@@ -56,8 +54,7 @@ class Dispatcher:
 
     def recover(self) -> None:
         """Before the runner takes work, nothing of its deployments can be running."""
-        for run in self._flow_runs(BUSY):
-            self.client.set_flow_run_state(run.id, Crashed(message="Its process died."), force=True)
+        flow_runs.close_dead(self.client, deployment_id=[*self._ids.values()])
         for run in self._flow_runs([StateType.SCHEDULED]):
             if UNATTENDED in run.tags and run.run_count == 0:
                 self.client.delete_flow_run(run.id)
@@ -90,11 +87,7 @@ class Dispatcher:
         self._waiting += [job for job in queued if job.run_id not in held]
 
     def _flow_runs(self, states: list[StateType]) -> list[FlowRun]:
-        wanted = FlowRunFilter(
-            deployment_id=FlowRunFilterDeploymentId(any_=list(self._ids.values())),
-            state=FlowRunFilterState(type=FlowRunFilterStateType(any_=states)),
-        )
-        return self.client.read_flow_runs(flow_run_filter=wanted)
+        return flow_runs.find(self.client, states, deployment_id=[*self._ids.values()])
 
     def _start(self, flow: str, parameters: dict[str, Any], due: datetime | None = None) -> UUID:
         made = self.client.create_flow_run_from_deployment(
@@ -103,7 +96,7 @@ class Dispatcher:
         return made.id
 
     def _follow(self) -> None:
-        for run in self._flow_runs(BUSY):
+        for run in self._flow_runs(flow_runs.BUSY):
             if run.id not in self._watched:
                 self._watched.add(run.id)
                 self.say(
@@ -144,25 +137,14 @@ class Dispatcher:
         return 0
 
     def _publish(self, campaigns: dict[Schedule, Campaign]) -> None:
-        deployment, wanted = (
-            self._ids["campaign"],
-            {(s.path, c.cron, c.timezone) for s, c in campaigns.items()},
-        )
+        deployment = self._ids["campaign"]
+        wanted = {schedule.path: timetable(campaign) for schedule, campaign in campaigns.items()}
         for old in self.client.read_deployment_schedules(deployment):
-            terms = (
-                old.parameters.get("file"),
-                *(getattr(old.schedule, name, None) for name in ("cron", "timezone")),
-            )
-            if terms in wanted:
-                wanted.remove(terms)
+            if old.schedule == wanted.get(file := old.parameters.get("file", "")):
+                del wanted[file]
             else:
                 self.client.delete_deployment_schedule(deployment, old.id)
-        new = [
-            DeploymentScheduleCreate(
-                schedule=CronSchedule(cron=cron or "", timezone=zone), parameters={"file": path}
-            )
-            for path, cron, zone in wanted
-        ]
+        new = [DeploymentScheduleCreate(schedule=s, parameters={"file": path}) for path, s in wanted.items()]
         if new:
             self.client.create_deployment_schedules(deployment, new)
 

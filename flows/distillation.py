@@ -6,7 +6,6 @@ from typing import Any
 
 from autoctx.core.errors import Halt
 from autoctx.core.run import Event
-from autoctx.core.spend import Spend
 from autoctx.core.student import Routing, routing_of, trial_run
 from autoctx.core.workspace import Workspace
 from autoctx.flows.learning import learn
@@ -14,6 +13,7 @@ from autoctx.flows.promotion import promotion
 from autoctx.launch import opening
 from autoctx.launch.options import caps_left
 from autoctx.ledger.stop import Stop
+from autoctx.providers.routing import price_flags
 from autoctx.scenarios.registry import load_plugin
 from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.store import bundles, runs, scenarios
@@ -77,7 +77,7 @@ def _trial(session: Session, study: RecipeStudy, model: str) -> Iterator[Session
     place.settings.override("train", "local", "EXECUTOR_MODE")  # the model is here, wherever it was trained
     stop.probe, host = probe, opening.Host(place, tell, db, stop)
     caps = vars(session.config.caps) | {"max_minutes": None}
-    given: dict[str, Any] = caps_left(caps, Spend.of(books.total), 0, "the student's trial")
+    given: dict[str, Any] = caps_left(caps, books.spend, 0, "the student's trial")
     given |= {key: function for key, function in vars(study.functions).items() if function}
     if runs.exists(db, run_id):
         with opening.reopened(host, run_id, given) as trial:
@@ -89,9 +89,7 @@ def _trial(session: Session, study: RecipeStudy, model: str) -> Iterator[Session
         "seed": study.options.seed,
         "concurrency": study.options.concurrency,
     }
-    given["price"] = [
-        f"{r.model}={r.price[0]:f}/{r.price[1]:f}" for r in session.config.routes.values() if r.price
-    ]
+    given["price"] = price_flags(session.config.routes.values())
     with opening.begun(host, name, given, _candidate(session, name, model)) as trial:
         yield trial
 

@@ -4,18 +4,19 @@ import logging
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 from prefect import Flow
 from prefect.client.orchestration import get_client
-from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterName
+from prefect.context import SettingsContext, get_settings_context
 from prefect.events.worker import EventsWorker
 from prefect.logging.handlers import APILogWorker, PrefectConsoleHandler
-from prefect.settings import temporary_settings
-from prefect.states import Crashed
+from pydantic import SecretStr
 
 from autoctx.core.errors import AutoctxError
 from autoctx.core.text import brief
+from autoctx.flows import flow_runs, proxy
 from autoctx.flows.handover import handing_over
 from autoctx.flows.server import Server
 
@@ -25,24 +26,31 @@ DRAIN_SECONDS = 30
 @contextmanager
 def connected(server: Server) -> Iterator[None]:
     with tempfile.TemporaryDirectory(prefix="autoctx-") as cache:
-        settings: dict[Any, Any] = {
-            "api.url": server.api_url,
-            "results.local_storage_path": cache,
-            "cloud.enable_orchestration_telemetry": False,
-            "client.server_version_check_enabled": not server.ours,
-            "client.max_retries": 2,
+        changes: dict[str, dict[str, object]] = {
+            "api": {"url": server.api_url},
+            "results": {"local_storage_path": Path(cache)},
+            "cloud": {"enable_orchestration_telemetry": False},
+            "client": {"server_version_check_enabled": not server.ours, "max_retries": 2},
         }
-        if server.ours:
-            settings |= {"api.auth_string": server.auth, "api.key": None}
-        with temporary_settings(settings), _quiet_console():
+        if server.ours or server.auth:
+            changes["api"] |= {"auth_string": SecretStr(server.auth) if server.auth else None, "key": None}
+        with _settings(changes), proxy.bypassed(), _quiet_console():
             yield
+
+
+def _settings(changes: dict[str, dict[str, object]]) -> SettingsContext:
+    """Prefect's `temporary_settings` reads all sources of settings again, in a third of a second."""
+    now = get_settings_context()
+    parts = {name: getattr(now.settings, name).model_copy(update=new) for name, new in changes.items()}
+    return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update=parts))
 
 
 def run_here(flow: Flow[..., Any], server: Server, work: object, title: str, **parameters: object) -> None:
     """`work` is what the flow would otherwise open from its parameters. The outcome is in the store."""
     with connected(server), handing_over(work) as handover:
         try:
-            _close_dead_attempts(title)
+            with get_client(sync_client=True) as client:  # this process holds the run's lock
+                flow_runs.close_dead(client, name=[title])
             flow(**parameters, return_state=True)
         except Exception as error:  # once the flow has done its work, the server can only lose history
             if not handover.ended:
@@ -69,15 +77,6 @@ def _send_history(seconds: float) -> None:
         with waiting.mutex:
             while len(waiting.queue) > 1:  # the last tells the sender to end
                 waiting.queue.popleft()
-
-
-def _close_dead_attempts(title: str) -> None:
-    """A flow that was killed stays RUNNING in Prefect. This process holds the run's lock, so it is dead."""
-    with get_client(sync_client=True) as client:
-        same = FlowRunFilter(name=FlowRunFilterName(any_=[title]))
-        for flow_run in client.read_flow_runs(flow_run_filter=same):
-            if flow_run.state and (flow_run.state.is_running() or flow_run.state.is_cancelling()):
-                client.set_flow_run_state(flow_run.id, Crashed(message="Its process died."), force=True)
 
 
 @contextmanager

@@ -13,13 +13,14 @@ from subprocess import TimeoutExpired
 
 from filelock import FileLock, Timeout
 
+from autoctx.core import telemetry
 from autoctx.core.errors import AutoctxError
 from autoctx.core.workspace import Workspace
 from autoctx.executors.processes import Process, Processes
 
 START_SECONDS = 180
 SETTINGS = {
-    "DO_NOT_TRACK": "1",
+    **telemetry.OFF,
     "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
     "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
     "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
@@ -73,7 +74,7 @@ def password(workspace: Workspace) -> str | None:
 @contextmanager
 def server_for(workspace: Workspace) -> Iterator[Server]:
     if given := workspace.settings.variable("PREFECT_API_URL"):
-        yield Server(given.value, ours=False)
+        yield Server(given.value, password(workspace), ours=False)
     elif running := served_by_up(workspace):
         yield running
     else:

@@ -4,8 +4,10 @@ import shutil
 import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Callable, Iterator
+from concurrent.futures import Future
 from contextlib import ExitStack, closing, contextmanager, suppress
 from subprocess import TimeoutExpired
 
@@ -16,7 +18,7 @@ from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 from autoctx.executors.deadline import in_background
 from autoctx.executors.processes import Process, Processes
-from autoctx.flows import server
+from autoctx.flows import proxy, server
 from autoctx.flows.server import Server
 from autoctx.ledger.stop import Stop
 from autoctx.reports import files
@@ -47,6 +49,27 @@ class Services:
         self._end(self.server)
         self.server = server.launch(self.processes, self.folder, self.listener, self.address, settings)
 
+    @contextmanager
+    def keeping_server(self, say: Say) -> Iterator[Future[None]]:
+        """A thread that calls the server would wait for a dead one, so another has to restart it."""
+        over = threading.Event()
+
+        def keep() -> None:
+            with self.listener:  # if no server starts, callers are refused, and do not wait
+                while not over.wait(TICK_SECONDS):
+                    if self.server and self.server.poll() is not None:
+                        say("Warning: the Prefect server died, and is started again.")
+                        self.start_server()
+
+        keeper = in_background(keep)
+        try:
+            yield keeper
+        finally:
+            over.set()
+        keeper.result()
+        if self.server:
+            server.end(self.server)
+
     def start_runner(self) -> None:
         """It registers the deployments, and takes no work until `cue_runner`."""
         from autoctx.flows.runner import READY
@@ -54,6 +77,7 @@ class Services:
         log = self.folder / "runner.log"
         settings = {"PREFECT_API_URL": self.address.api_url, "PREFECT_LOGGING_COLORS": "false"}
         settings |= {"PREFECT_API_AUTH_STRING": self.address.auth} if self.address.auth else {}
+        settings |= proxy.bypass(self.processes.environ)
         self._end(self.runner)
         shutil.rmtree(self.folder / "storage", ignore_errors=True)
         with log.open("wb") as out:
@@ -75,8 +99,6 @@ class Services:
             self.cue_runner()
             with suppress(TimeoutExpired):
                 self.runner.wait(GRACE_SECONDS)
-        if self.server:
-            server.end(self.server)
 
     def _end(self, process: Process | None) -> None:
         if process:
@@ -96,13 +118,11 @@ def up(place: Workspace, port: int, slots: int, say: Say, ready: Callable[[str, 
         from autoctx.flows.engine import connected
 
         starting.result()
+        keeper = stack.enter_context(services.keeping_server(say))
         stack.enter_context(connected(services.address))
         client = stack.enter_context(get_client(sync_client=True))
         dispatcher, complaint = None, ""
-        while not stop.reason:
-            if services.server and services.server.poll() is not None:
-                say("Warning: the Prefect server died, and is started again.")
-                services.start_server()
+        while not stop.reason and not keeper.done():
             if dispatcher is None or (services.runner and services.runner.poll() is not None):
                 services.start_runner()
                 first, dispatcher = dispatcher is None, Dispatcher(place, db, client, slots, say)

@@ -4,6 +4,7 @@ import math
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from functools import cache
 from statistics import NormalDist
 
 from autoctx.gates.promotion import BETS
@@ -49,6 +50,7 @@ def power(differences: Differences, pairs: int, level: float) -> float:
     return best
 
 
+@cache
 def fewest_pairs(level: float) -> int:
     """The clean wins that a promotion takes: eight at the first trial."""
     wins = 1

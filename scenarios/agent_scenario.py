@@ -30,6 +30,10 @@ class AgentScenario(Scenario):
     needs_agent = True
     answers_per_rollout = 1
     """An estimate, for the plan."""
+    if_deaf = (
+        f"A command should read the file named by {PREFIX}CONTEXT_FILE or {PREFIX}MESSAGES_FILE, and a "
+        "function its second argument."
+    )
 
     def __init__(self, options: DataOptions, workspace: Workspace, functions: Functions) -> None:
         self.options, self._sandbox = options, Sandbox()
@@ -42,6 +46,10 @@ class AgentScenario(Scenario):
         except BaseException:
             self.close()
             raise
+
+    @property
+    def calls_per_rollout(self) -> int:
+        return self.answers_per_rollout + (self.judge.panel.samples if self.judge else 0)
 
     def _open_agent(self, functions: Functions) -> None:
         options, program = self.options, None

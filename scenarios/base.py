@@ -55,6 +55,10 @@ class Scenario(ABC):
     """Score differences are clipped to this in trials. A small range confirms small, steady gains sooner."""
     own_agent = False
     """The agent is the user's, so it may be ignoring its context."""
+    if_deaf = ""
+    """What its owner can do about that."""
+    if_none_pass = ""
+    """What a measurement in which every attempt fails may point to."""
     craft: Craft | None = None
     proposers: Mapping[str, Improver] | None = None
     """Its own, where examples mined from cases would mean nothing."""
@@ -88,6 +92,11 @@ class Scenario(ABC):
     def unit(self) -> float:
         """The difference of scores that counts as a whole win in the search."""
         return self.gauge.step(2) if self.gauge else 1.0
+
+    @property
+    def calls_per_rollout(self) -> int:
+        """An estimate, for the plan."""
+        return 0
 
     @property
     @abstractmethod

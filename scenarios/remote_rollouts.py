@@ -71,8 +71,7 @@ def _reserve(scenario: Scenario, turns: Sequence[Turn]) -> Charge:
 
 def _job(scenario: Scenario, turns: Sequence[Turn], known: dict[str, Result], jobs: Jobs) -> Job:
     caps, total = jobs.books.caps, jobs.books.total.plus(jobs.books.in_jobs, -1).plus(Charge(usd=jobs.rent))
-    used = {"max_rollouts": total.rollouts, "max_calls": total.calls, "max_usd": total.usd}
-    left = {cap: limit - n for cap, n in used.items() if (limit := getattr(caps, cap)) is not None}
+    left = {cap: limit - n for cap, n in total.by_cap.items() if (limit := getattr(caps, cap)) is not None}
     pace = jobs.ledger.concurrency, jobs.ledger.max_retries
     order = remote_player.Order(
         Rollouts.of(jobs.definition, scenario.epoch, turns, Caps(**left), *pace), known

@@ -14,8 +14,6 @@ from autoctx.scenarios.yaml_file import compose, refusal
 
 Text = Annotated[str, Field(min_length=1)]
 Share = Annotated[float, Field(ge=0, le=1)]
-MOST_VALUES = 50_000
-"""Aliases can make a short file stand for billions."""
 Place = tuple[str | int, ...]
 
 
@@ -66,10 +64,7 @@ def parse(text: str, name: str, kind_of: Callable[[Mapping[str, Any]], type[Kind
     root, lines = compose(text, name), dict[Place, int]()
     if not isinstance(root, yaml.MappingNode):
         raise InputError(f"{name} must be lines of `field: value`.")
-    try:
-        values = _plain(root, (), lines, name)
-    except RecursionError:
-        raise refusal(name, 1, "an alias refers to itself") from None
+    values = _plain(root, (), lines, name)
     try:
         return kind_of(values).model_validate(values)
     except ValidationError as error:
@@ -85,7 +80,12 @@ def validated(kind: type[Kind], values: Mapping[str, Any], name: str) -> Kind:
     try:
         return kind.model_validate({field: v for field, v in values.items() if v not in (None, "")})
     except ValidationError as error:
-        raise InputError(f"{name} cannot be used: {_at(*_cause(error))}.") from error
+        raise InputError(f"{name} cannot be used: {fault_of(error)}.") from error
+
+
+def fault_of(error: ValidationError) -> str:
+    """The first field that is wrong, and why."""
+    return _at(*_cause(error))
 
 
 def _at(place: Place, cause: str) -> str:
@@ -104,7 +104,8 @@ def _cause(error: ValidationError) -> tuple[Place, str]:
         return (*place, *(name or int(n) - 1 for n, name in inner)), led[2] if led else str(raised)
     if first["type"] == "missing":
         return place, "it is missing or empty"
-    shown = f", not {brief(first['input'], 40)!r}" if isinstance(first["input"], str) else ""
+    is_value = isinstance(first["input"], str) and first["type"] != "json_invalid"
+    shown = f", not {brief(first['input'], 40)!r}" if is_value else ""
     cause = first["msg"].replace("Input should", "it must").replace("a valid tuple", "a list")
     return place, cause[0].lower() + cause[1:] + shown
 
@@ -112,8 +113,6 @@ def _cause(error: ValidationError) -> tuple[Place, str]:
 def _plain(node: yaml.Node, place: Place, lines: dict[Place, int], name: str) -> Any:
     """A field with no value is left out, so that it takes its default."""
     lines.setdefault(place, node.start_mark.line + 1)
-    if len(lines) > MOST_VALUES:
-        raise InputError(f"{name} holds too many values. Put long lists of cases in a data file.")
     if isinstance(node, yaml.ScalarNode):
         return node.value
     if isinstance(node, yaml.SequenceNode):

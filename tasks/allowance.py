@@ -59,12 +59,7 @@ def expected_gain(session: Session) -> float:
 
 def share_done(session: Session) -> float | None:
     """How much of the nearest limit is used, when there is one."""
-    caps, total = session.config.caps, session.books.total
-    used = [
-        (session.search.generation, session.config.generations),
-        (total.rollouts, caps.max_rollouts),
-        (total.calls, caps.max_calls),
-        (total.usd, caps.max_usd),
-        (session.books.seconds / 60, caps.max_minutes),
-    ]
-    return max((amount / limit for amount, limit in used if limit), default=None)
+    books, config = session.books, session.config
+    used = books.total.by_cap | {"max_minutes": books.seconds / 60, "generations": session.search.generation}
+    limits = config.caps.limits | {"generations": config.generations or 0}
+    return max((used[name] / limit for name, limit in limits.items() if limit), default=None)

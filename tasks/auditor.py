@@ -12,11 +12,11 @@ from autoctx.core.hashing import digest
 from autoctx.core.route import Request, Route
 from autoctx.core.run import now
 from autoctx.gates import audit as rules
-from autoctx.knowledge import auditing, winners
+from autoctx.knowledge import auditing
 from autoctx.ledger.impatient import ImpatientLedger
 from autoctx.ledger.models import CUT_OFF, Models
 from autoctx.reports.events import EventLog
-from autoctx.store import bundles, cases, generations, holds
+from autoctx.store import bundles, cases, generations, holds, runs
 from autoctx.store.trials import Trial
 
 EVIDENCE = 200
@@ -30,7 +30,7 @@ def examine(
     with db.transaction():
         holds.set_cancelled(db, trial.id, False)
         served, candidate = bundles.load(db, trial.served), bundles.load(db, trial.candidate)
-        learn = cases.load(db, winners.config_of(db, trial).definition.learn)
+        learn = cases.load(db, runs.config(db, trial.run_id).definition.learn)
         sealed = cases.load(db, trial.case_set)
         evidence = [decode(Attempt, text) for text in generations.attempts_by(db, trial.candidate, EVIDENCE)]
     found = rules.findings(served, candidate, learn, sealed, evidence)

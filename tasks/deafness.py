@@ -5,8 +5,6 @@ from dataclasses import replace
 
 from autoctx.core.bundle import WORKED, Bundle
 from autoctx.core.case import mean_score
-from autoctx.core.settings import PREFIX
-from autoctx.scenarios.data.repo_scenario import RepoScenario
 from autoctx.store import generations
 from autoctx.tasks.session import Session
 from autoctx.tasks.tournament import Round
@@ -30,11 +28,8 @@ def warn_if_deaf(session: Session, number: int, child: Bundle | None, played: Ro
         sign = "more of it does no better than chance, and it gets even its own examples wrong"
     else:
         return
-    advice = (
-        f" A command should read the file named by {PREFIX}CONTEXT_FILE or {PREFIX}MESSAGES_FILE, and a "
-        "function its second argument."
-    ) * (not isinstance(session.scenario, RepoScenario))
-    session.log.warn(f"The agent seems to ignore its context: {sign}.{advice}", kind="deaf")
+    warning = f"The agent seems to ignore its context: {sign}. {session.scenario.if_deaf}"
+    session.log.warn(warning.strip(), kind="deaf")
 
 
 def _misses(session: Session, bundle: Bundle) -> bool:

@@ -31,12 +31,7 @@ CLOSING_MINUTES = 0.1
 
 
 def _amounts(charge: Charge, minutes: float) -> dict[str, float]:
-    return {
-        "max_rollouts": charge.rollouts,
-        "max_calls": charge.calls,
-        "max_usd": charge.usd,
-        "max_minutes": minutes,
-    }
+    return charge.by_cap | {"max_minutes": minutes}
 
 
 def _spent(session: Session) -> dict[str, float]:
@@ -118,7 +113,7 @@ class LiveNight:
         return _amounts(total, sum(session.books.seconds for session in self.sessions) / 60)
 
     def _budget(self) -> Amounts:
-        budget = {cap: limit for cap, limit in vars(self.campaign.caps).items() if limit is not None}
+        budget = self.campaign.caps.limits
         if self.row.deadline:
             left = (datetime.fromisoformat(self.row.deadline) - datetime.now(UTC)).total_seconds() / 60
             budget["max_minutes"] = self._all_spent()["max_minutes"] + max(0.0, left - CLOSING_MINUTES)

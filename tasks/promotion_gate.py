@@ -79,7 +79,7 @@ def open_trial(session: Session, served: str, terms: Terms, candidate: str, veto
 
 def _verdict(session: Session, trial: Trial, pairs: list[Pair]) -> Verdict:
     verdict = promotion.verdict(pairs, *trial.terms, trial.span)
-    writer = winners.config_of(session.db, trial).written_by
+    writer = runs.config(session.db, trial.run_id).written_by
     remarks = [verdict.reason, trial.saving, writer and f"the cases were written by {writer}"]
     return replace(verdict, reason="; ".join(filter(None, remarks)))
 
@@ -110,7 +110,7 @@ def promotion_gate(session: Session, trial_id: int) -> None:
         if verdict.decision == "promoted":
             verdict = replace(verdict, decision="held")
             # A run may finish another's trial, and must not relieve it of its safeguards.
-            both = session.config.safeguards, winners.config_of(db, trial).safeguards
+            both = session.config.safeguards, runs.config(db, trial.run_id).safeguards
             mode = max((one.audit for one in both), key=get_args(AuditMode).index)
             holds.add(db, trial_id, mode, any(one.approval for one in both))
         trials.set_state(db, trial_id, "closed", verdict)

@@ -6,7 +6,6 @@ from autoctx.core.bundle import describe_change
 from autoctx.core.case import Case, mark_of, mean_score
 from autoctx.core.codec import encode
 from autoctx.core.run import GateDecision, Generation
-from autoctx.core.spend import Spend
 from autoctx.knowledge.proposers import MEMORY, PERSON
 from autoctx.reports import run_files
 from autoctx.store import bundles, cases, findings, generations, notes, runs, scenarios
@@ -71,7 +70,7 @@ def record(session: Session, turn: Turn) -> None:
             scenarios.mark_tried(db, session.name, session.search.edits)
     session.search = search
     if turn.child and not turn.kept:
-        session.dead_ends.add(turn.parent, turn.child)
+        session.dead_ends.add(turn.child.digest, added)
     run_files.write_generation(session.log.workspace, row, turn.child or turn.parent)
     _announce(session, row)
 
@@ -90,7 +89,7 @@ def _offered(session: Session, turn: Turn, row: Generation) -> dict[str, str]:
 
 
 def _announce(session: Session, row: Generation) -> None:
-    spend, share = Spend.of(session.books.total), share_done(session)
+    spend, share = session.books.spend, share_done(session)
     open_ended = session.config.night or session.config.single
     left = session.books.seconds * max(0, 1 - share) / share if share and not open_ended else None
     time_left = "until a plateau" if left is None else f"about {_duration(left)} left"

@@ -1,10 +1,15 @@
+import gc
 import os
-import subprocess
+import shutil
+import sqlite3
 import sys
 import tempfile
+from contextlib import ExitStack, closing
 from pathlib import Path
 
+import certifi
 import pytest
+from forking import Parent
 from loopback import Loopback
 from support import Cli
 
@@ -23,17 +28,41 @@ def pytest_configure(config):
     patch.setenv("PREFECT_HOME", f"{home.name}/prefect")
     patch.setenv("XDG_DATA_HOME", f"{home.name}/data")
     patch.setenv("no_proxy", "127.0.0.1,localhost")
+    patch.setenv("PYTHONPATH", str(Path(__file__).with_name("site")), prepend=os.pathsep)
+    patch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that other tests are waiting for
+    gc.set_threshold(100_000)
+    # A flow makes ten clients, each of which would load every root certificate, for plain HTTP.
+    end, one_root = "-----END CERTIFICATE-----", Path(home.name, "root.pem")
+    one_root.write_text(certifi.contents().partition(end)[0] + end)
+    patch.setenv("PREFECT_API_SSL_CERT_FILE", str(one_root))
+
+
+def pytest_collection_modifyitems(items):
+    """The files that take longest go first, so that no worker is left alone with one at the end."""
+    slow = ["up", "kernel_studies", "prime", "work_pool", "mcp", "web_page", "campaigns", "routing"]
+    slow += ["kernel_bench", "ssh", "forgetting", "interruptions", "audit", "docs", "kernel_worker"]
+    place = {f"test_{name}": number for number, name in enumerate(slow)}
+    items.sort(key=lambda item: place.get(item.path.stem, len(slow)))
+
+
+def pytest_collection_finish():
+    """The collector would walk all that was imported, again and again."""
+    gc.freeze()
 
 
 @pytest.fixture(scope="session")
 def prefect_server(tmp_path_factory):
-    """One server for all tests, since each start takes seconds."""
-    from autoctx.flows.server import embedded
+    """One server for all tests, since each start takes seconds. It keeps no tasks: see `own_server`."""
+    from autoctx.flows import server as servers
 
-    with (
-        embedded(tmp_path_factory.mktemp("prefect"), dict(os.environ)) as server,
-        pytest.MonkeyPatch.context() as patch,
-    ):
+    folder = tmp_path_factory.mktemp("prefect")
+    with ExitStack() as stack, pytest.MonkeyPatch.context() as patch:
+        with pytest.MonkeyPatch.context() as starting:
+            for service in ("EVENT_PERSISTER", "TASK_RUN_RECORDER", "TRIGGERS"):
+                starting.setitem(servers.EPHEMERAL, f"PREFECT_SERVER_SERVICES_{service}_ENABLED", "false")
+            server = stack.enter_context(servers.embedded(folder, dict(os.environ)))
+        with closing(sqlite3.connect(folder / "prefect.db")) as made:
+            made.execute("VACUUM INTO ?", [str(tmp_path_factory.getbasetemp() / "empty-prefect.db")])
         patch.setenv("PREFECT_API_URL", server.api_url)
         patch.setenv("PREFECT_API_AUTH_STRING", server.auth)
         yield server
@@ -51,13 +80,29 @@ def workspace(here, prefect_server):
     return here
 
 
+@pytest.fixture(scope="session")
+def parent_of_commands():
+    with closing(Parent()) as parent:
+        yield parent
+
+
 @pytest.fixture
-def cli(workspace):
-    started: list[subprocess.Popen] = []
-    yield Cli(str(Path(sys.executable).with_name("autoctx")), started)
+def cli(parent_of_commands, workspace):
+    started = []
+    yield Cli(str(Path(sys.executable).with_name("autoctx")), started, parent_of_commands)
     for process in started:
         process.kill()
         process.communicate()
+
+
+@pytest.fixture
+def own_server(workspace, tmp_path_factory, monkeypatch):
+    """Commands start a Prefect server of their own, on a database that is past its slow first migration."""
+    monkeypatch.delenv("PREFECT_API_URL")
+    monkeypatch.delenv("PREFECT_API_AUTH_STRING")
+    (folder := workspace / "runs" / ".prefect").mkdir(parents=True, exist_ok=True)
+    shutil.copy(tmp_path_factory.getbasetemp() / "empty-prefect.db", folder / "prefect.db")
+    (folder / "migrated").touch()
 
 
 @pytest.fixture

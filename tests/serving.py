@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -19,9 +20,13 @@ class Api:
 
     def __call__(self, path, body=None):
         auth = tuple(self.auth.split(":")) if self.auth else None
-        reply = httpx.request(
-            "GET" if body is None else "POST", self.url + path, json=body, auth=auth, timeout=120
-        )
+        for _ in range(5):  # 503 is for a busy SQLite, and Prefect's own client tries again too
+            reply = httpx.request(
+                "GET" if body is None else "POST", self.url + path, json=body, auth=auth, timeout=120
+            )
+            if reply.status_code != 503:
+                break
+            time.sleep(1)
         assert reply.is_success, reply.text
         return reply.json()
 
@@ -64,6 +69,14 @@ class Up:
 
     def family(self):
         return psutil.Process(self.process.pid).children(recursive=True)
+
+    def kill_server_in_a_request(self):
+        """Frozen for longer than a tick first, so that `up` itself is waiting for an answer."""
+        children = psutil.Process(self.process.pid).children()
+        (server,) = [child for child in children if "uvicorn" in child.cmdline()]
+        server.suspend()
+        time.sleep(2)
+        server.kill()
 
     def end(self, number):
         """Returns what it said, once no process of it is left."""

@@ -2,13 +2,18 @@
 
 import csv
 import json
-import re
 import socket
 import subprocess
 import sys
 import time
 from dataclasses import dataclass
 from pathlib import Path
+
+from forking import Fork, Parent
+from toy import LABELS
+from toy import advised as advised
+from toy import from_examples as from_examples
+from toy import learner as learner
 
 from autoctx.core.case import Case
 from autoctx.core.run import Definition, RunConfig
@@ -20,16 +25,17 @@ from autoctx.ledger.ledger import Ledger
 from autoctx.store import runs
 from autoctx.store.database import Database
 
-LABELS = ["red", "green", "blue", "amber"]
 TOPICS = 16
 
+# It starts for every call, and `json` and `re` would take most of its time.
 AGENT = """
-import json, os, re, sys, time
+import os, sys, time
+from _json import encode_basestring_ascii as quoted
 text = sys.stdin.buffer.read().decode()
 markdown = open(os.environ["AUTOCONTEXT_CONTEXT_FILE"], encoding="utf-8").read()
 with open("calls.log", "a") as log:
-    log.write(json.dumps([text, markdown]) + "\\n")
-topic = re.search(r"topic\\d+x", text)[0]
+    log.write(f"[{{quoted(text)}}, {{quoted(markdown)}}]\\n")
+topic = next(word for word in text.split() if word.startswith("topic"))
 answer = next((line.split()[-1] for line in markdown.splitlines() if topic in line), "unknown")
 {extra}
 print(answer)
@@ -56,18 +62,6 @@ def sides(records):
     return tuple({case.input for case in side} for side in split([Case(r["text"]) for r in records], ()))
 
 
-def from_examples(text, messages):
-    topic = re.search(r"topic\d+x", text)[0]
-    turns = [turn["content"] for turn in messages if turn["role"] != "system"]
-    return next(
-        (answer for asked, answer in zip(turns[::2], turns[1::2], strict=True) if topic in asked), "unknown"
-    )
-
-
-def learner(text, context):
-    return from_examples(text, context.messages)
-
-
 def command_agent(extra=""):
     Path("agent.py").write_text(AGENT.format(extra=extra))
     return f"{sys.executable} -IS agent.py"
@@ -83,10 +77,11 @@ def database():
 
 
 def wait_until(condition, seconds=120, pause=0.01):
-    deadline = time.monotonic() + seconds
+    deadline, used = time.monotonic() + seconds, time.thread_time()
     while not condition():
         assert time.monotonic() < deadline, "waited too long"
-        time.sleep(pause)
+        time.sleep(max(pause, 10 * (time.thread_time() - used)))  # leaves the CPU to what is waited for
+        used = time.thread_time()
 
 
 def is_alive(pid):
@@ -98,24 +93,25 @@ def is_alive(pid):
 class Cli:
     program: str
     started: list
+    parent: Parent
 
-    def start(self, *arguments):
-        process = subprocess.Popen(
-            [self.program, *map(str, arguments)],
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            encoding="utf-8",
-        )
+    def start(self, *arguments, fresh=False):
+        """With `fresh`, or a variable that Python reads as it starts, this is the installed script itself."""
+        argv = [self.program, *map(str, arguments)]
+        if fresh or not self.parent.is_like_a_fresh_start():
+            process = subprocess.Popen(argv, stdout=subprocess.PIPE, stderr=subprocess.PIPE, encoding="utf-8")
+        else:
+            process = Fork(self.parent, argv)
         self.started.append(process)
         return process
 
-    def __call__(self, *arguments, code=0):
-        done = subprocess.run(
-            [self.program, *map(str, arguments)], capture_output=True, encoding="utf-8", timeout=600
-        )
-        assert done.returncode == code, done.stdout + done.stderr
-        assert "Traceback" not in done.stderr
-        return done
+    def __call__(self, *arguments, code=0, fresh=False):
+        process = self.start(*arguments, fresh=fresh)
+        out, err = process.communicate(timeout=600)
+        self.started.remove(process)
+        assert process.returncode == code, out + err
+        assert "Traceback" not in err
+        return subprocess.CompletedProcess(process.args, code, out, err)
 
     def json(self, *arguments):
         def refuse(constant):
@@ -136,13 +132,6 @@ def open_ledger(run_id="r", concurrency=8, **caps):
     if not runs.exists(db, run_id):
         runs.create(db, run_id, "evaluate", config, "{}", "epoch")
     return Ledger(Books(db, run_id, config.caps, time.monotonic()), concurrency, config.max_retries)
-
-
-def advised(text, context):
-    """Follows the last line of its context that names the topic, and knows the odd topics by itself."""
-    topic = re.search(r"topic(\d+)x", text)
-    told = [line.split()[-1].strip(".") for line in str(context).splitlines() if topic[0] in line]
-    return told[-1] if told else LABELS[int(topic[1]) % len(LABELS)] if int(topic[1]) % 2 else "unknown"
 
 
 def lesson(topic, label=None):

@@ -99,7 +99,7 @@ def auditor(workspace, monkeypatch):
 
 
 def night(**settings):
-    entries = two_tasks(agent="support:learner", gens=2)[:1]
+    entries = two_tasks(agent="toy:learner", gens=2)[:1]
     return autoctx.run_campaign(write_campaign(entries, **{"audit": "required"} | settings))
 
 
@@ -125,7 +125,7 @@ def test_a_required_audit_sees_the_diff_and_learn_cases_only(auditor):
 )
 def test_an_audit_without_a_verdict_serves_nothing_and_is_rerun_without_a_trial(auditor, reply, state):
     auditor.roles["auditor"] = reply
-    report = night(audit_timeout="3s")
+    report = night(audit_timeout="10s" if state == "timed_out" else "10m")
     run = report.scenarios[0].run
     assert (run.verdict.decision, run.hold.audit.state, served()) == ("held", state, [])
     assert "campaign audit alpha" in report.needs_a_person[0]

@@ -22,7 +22,7 @@ budget:
 scenarios:
   - grid_ctf
   - scenario: data.csv
-    agent: support:learner
+    agent: toy:learner
 """
 
 
@@ -36,7 +36,7 @@ def test_values_are_read_as_people_mean_them():
         GOOD.replace("calls: 500", "USD: $2.50") + "    expected: no\n    input: [007, on]\napproval: Yes"
     )
     assert (found.deadline, found.caps, found.approval) == ("06:30", Caps(max_usd=2.5), True)
-    assert found.entrants[1].options == {"agent": "support:learner", "expected": "no", "input": ["007", "on"]}
+    assert found.entrants[1].options == {"agent": "toy:learner", "expected": "no", "input": ["007", "on"]}
     assert (
         read(GOOD.replace("0 22 * * *", "22:00")) == read(GOOD) == read("\ufeff" + GOOD.replace("\n", "\r\n"))
     )
@@ -46,6 +46,10 @@ def test_values_are_read_as_people_mean_them():
     ("old", "new", "line", "cause"),
     [
         ("0 22 * * *", "0 25 * * *", 1, "bad hour"),
+        *(
+            ("0 22 * * *", f"0 22 {days}", 1, "Prefect")
+            for days in ("LW * *", "* * 5L", "* * 1-1", "* * 1/2", "9 * 1#1")
+        ),
         ("0 22 * * *", "nightly", 1, "five cron fields"),
         ("0 22 * * *", "*/5 * * * *", 1, "quotes"),
         ("timezone: Europe/Berlin\n", "", 1, "needs a zone"),
@@ -66,9 +70,9 @@ def test_values_are_read_as_people_mean_them():
         ("calls: 500", "calls: 500\n  usd:\xa05", 6, "Line 6 holds a no-break space"),
         ("grid_ctf", "grid_cft", 7, "neither a data file nor a scenario"),
         ("grid_ctf", "other/data.jsonl", 8, "already on line 7"),
-        ("support:learner", "support:learner\n    expected: lable", 8, "lable"),
-        ("agent: support:learner", "max_usd: 3", 9, "has no key"),
-        ("agent: support:learner", "gens: many", 9, "valid integer"),
+        ("toy:learner", "toy:learner\n    expected: lable", 8, "lable"),
+        ("agent: toy:learner", "max_usd: 3", 9, "has no key"),
+        ("agent: toy:learner", "gens: many", 9, "valid integer"),
     ],
 )
 def test_a_bad_file_is_refused_by_line_before_anything_is_scheduled(old, new, line, cause):

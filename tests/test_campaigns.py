@@ -23,7 +23,7 @@ from autoctx.launch.opening import Host
 from autoctx.store import nights, trials
 
 pytestmark = pytest.mark.usefixtures("workspace")
-LEARNER = {"agent": "support:learner", "gens": 2}
+LEARNER = {"agent": "toy:learner", "gens": 2}
 
 
 def checked(report):
@@ -85,7 +85,7 @@ def test_a_night_goes_on_past_a_failing_scenario_and_its_report_says_what_happen
 
 @pytest.mark.parametrize("budget", [{"calls": 440}, {"usd": 4.4}, {"rollouts": 440}])
 def test_one_budget_holds_for_all_and_leaves_room_for_each_trial(budget, fixed_examples):
-    write_campaign(two_tasks(agent="support:learner", usd_per_rollout=0.01), budget=budget)
+    write_campaign(two_tasks(agent="toy:learner", usd_per_rollout=0.01), budget=budget)
     report = hold()
     assert (report.status, report.stop_reason) == ("completed", "budget")
     assert 300 < report.spend.calls <= 440 and report.spend.usd <= 4.4
@@ -93,7 +93,7 @@ def test_one_budget_holds_for_all_and_leaves_room_for_each_trial(budget, fixed_e
 
 
 def test_a_raised_budget_continues_the_same_night(fixed_examples):
-    write_campaign(two_tasks(agent="support:learner"), budget={"calls": 60})
+    write_campaign(two_tasks(agent="toy:learner"), budget={"calls": 60})
     first = hold()
     with pytest.raises(autoctx.InputError, match="campaign resume"):
         autoctx.resume(first.scenarios[0].run.run_id, max_calls=9999)
@@ -117,7 +117,7 @@ def test_what_is_climbing_gets_more_turns_than_what_is_flat():
 
 def test_a_night_gives_more_to_the_scenario_that_learns_and_stops_the_one_that_cannot(fixed_examples):
     Path("agents.py").write_text(
-        "from support import learner\n"
+        "from toy import learner\n"
         "def slow(text, context): return learner(text, context)\n"
         "def stuck(text, context): return 'red'\n"
     )
@@ -248,3 +248,15 @@ def test_a_kill_between_a_promotion_and_its_files_is_made_good_when_the_night_go
     (part,) = hold().scenarios
     assert (part.run.promoted, autoctx.load_context("alpha", "topic1x").digest) == (True, part.run.served)
     assert Path("runs", part.run.run_id, "report.md").exists()
+
+
+def test_a_run_that_was_cut_off_and_cannot_be_opened_again_fails_alone():
+    Path("mine.py").write_text("from toy import learner")
+    alpha, beta = two_tasks(agent="toy:learner", gens=0)
+    write_campaign([alpha, beta | {"agent": "mine:learner"}])
+    with nightfall.opened(Host(Workspace()), Wish("night.yaml")):
+        pass  # as after a kill
+    Path("mine.py").unlink()
+    report = resume()
+    assert [part.run.status for part in report.scenarios] == ["completed", "failed"]
+    assert "beta failed: Cannot load mine:learner" in page(report)

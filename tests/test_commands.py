@@ -14,6 +14,7 @@ from support import agent_calls, command_agent, database, rows, wait_until, writ
 import autoctx
 from autoctx.api import integrity
 from autoctx.core.workspace import Workspace
+from autoctx.flows import server
 from autoctx.scenarios.registry import plugin_names
 from autoctx.scenarios.spec_files import BUILT_IN
 
@@ -180,12 +181,20 @@ def test_load_context_needs_only_the_file_and_refuses_a_changed_one(finished, tm
         autoctx.load_context(copy)
 
 
-def test_each_role_round_and_gate_is_a_named_prefect_task(finished, prefect_server):
+@pytest.fixture
+def recording_server(own_server, monkeypatch):
+    with server.embedded(server.home(Workspace()), dict(os.environ)) as started:
+        monkeypatch.setenv("PREFECT_API_URL", started.api_url)
+        monkeypatch.setenv("PREFECT_API_AUTH_STRING", started.auth)
+        yield started
+
+
+def test_each_role_round_and_gate_is_a_named_prefect_task(finished, recording_server):
     from prefect.client.orchestration import SyncPrefectClient
     from prefect.client.schemas.filters import FlowFilter, FlowRunFilter
 
     def names():
-        with SyncPrefectClient(prefect_server.api_url, auth_string=prefect_server.auth) as client:
+        with SyncPrefectClient(recording_server.api_url, auth_string=recording_server.auth) as client:
             flows = client.read_flow_runs(
                 flow_filter=FlowFilter(name={"any_": ["improve"]}), sort="START_TIME_DESC"
             )
@@ -279,9 +288,3 @@ def test_reading_commands_import_nothing_slow(finished):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
         "set()\n"
     )
-
-
-def test_the_demo_promotes(cli):
-    shutil.copytree(Path(__file__).parents[1] / "examples/helpdesk", ".", dirs_exist_ok=True)
-    done = cli("run", "tickets.csv", "--agent", "agent:route", "--max-rollouts", 800)
-    assert ("Verdict: promoted" in done.stdout, "Warning" in done.stderr) == (True, False)

@@ -16,7 +16,7 @@ CASES = [Case("007", "NA"), Case("two\nlines, {{ x }}", "1.10"), Case("123456789
 def read(name, content=None, **wanted):
     if content is not None:
         Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
-    found = table.read_table(Path(name))
+    found = table.read_table(Path(name), Columns(**wanted).names)
     return rows.to_cases(found, columns.resolve(found, Columns(**wanted), needs_answers=True))
 
 
@@ -48,14 +48,21 @@ def test_a_row_that_looks_like_a_header_drops_no_row_above_it(here):
     assert found == [Case("red", "colour"), Case("question", "answer")]
 
 
+def test_a_title_of_two_cells_is_not_taken_for_the_header(here):
+    content = "Support export,March 2026\nticket,team\n" + "".join(f"t{n},{'ab'[n % 2]}\n" for n in range(30))
+    with pytest.raises(InputError, match="Name it with --expected"):
+        read("a.csv", content)
+    assert len(read("a.csv", inputs=("ticket",), expected="team")) == 30
+
+
 def test_parquet(here):
     polars.DataFrame({"question": [7, 8], "answer": [{"a": [1]}, {"a": [2]}]}).write_parquet("a.parquet")
     assert read("a.parquet") == [Case("7", '{"a": [1]}'), Case("8", '{"a": [2]}')]
 
 
 def test_several_inputs_make_a_json_object_and_flags_are_read(here):
-    content = "id,subject,body,team,customer,vital\n1,Hi,Süß,a,c1,yes\n2,Ho,,b,,\n"
-    found = read("a.csv", content, inputs=("subject", "BODY"), group="customer", must_pass="vital")
+    content = "id, Subject ,BODY,team,customer,vital\n1,Hi,Süß,a,c1,yes\n2,Ho,,b,,\n"
+    found = read("a.csv", content, inputs=("subject", "body"), group="customer", must_pass="vital")
     assert found == [
         Case('{"subject": "Hi", "body": "Süß"}', "a", "c1", True),
         Case('{"subject": "Ho", "body": ""}', "b"),
@@ -76,9 +83,9 @@ def test_one_input_in_two_groups_cannot_be_on_both_sides(here):
         ("a.csv", CLEAN, {"inputs": ("label",), "expected": "label"}, "gives the answer away"),
         ("a.csv", "text,label\nhi,a\nho,a\nhi,b\n", {}, "Rows 2 and 4 .* different labels"),
         ("a.csv", "text,label\nhi,a\nho,\n", {}, "Row 3 .* nothing in 'label'"),
-        ("a.csv", "My title,\none,two\nhi,a\n", {}, "remove the title"),
+        ("a.csv", "My title,\none,two\nhi,a\n", {}, "Cannot tell which column"),
         ("a.csv", "text,text\nhi,a\n", {}, "two columns named"),
-        ("a.csv", "text,label\nhi,there,a\n", {}, "Cannot read a.csv"),
+        ("a.csv", "text,label\nhi,there,a\n", {}, "Row 2 .* 'a' in column 3, which has no name"),
         ("a.csv", "one,two\nhi,a\nho,b\n", {}, "--expected"),
         ("a.csv", "hi,a\nho,a\nhu,a\nhe,a\n", {}, "--expected"),
         ("a.csv", "subject,body,label\nhi,ho,a\n", {}, "--input"),

@@ -68,7 +68,7 @@ def test_bfloat16_alone_is_not_called_correct_since_the_interpreter_cannot_check
 def test_a_pytorch_kernel_saved_on_windows_is_timed_on_the_cpu(cli):
     Path("mine.py").write_bytes("# é\r\ndef kernel(a, b):\r\n    return a @ b\r\n".encode("utf-8-sig"))
     found = cli.json(*BENCH, "matmul", "--dtype", "float32")
-    assert (found["correct"], found["device"], len(found["cases"])) == (True, "cpu", 9)
+    assert (found["reason"], found["correct"], found["device"], len(found["cases"])) == ("", True, "cpu", 9)
     assert "one thread" in found["hardware"] and all(case["ms"] > 0 for case in found["cases"])
 
 

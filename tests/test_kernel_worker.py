@@ -117,12 +117,16 @@ MISHAPS = {
 
 @pytest.fixture(scope="module")
 def measure():
-    with closing(worker.Runner(None, DEVICE, 0)) as base:
+    """One runner takes all the kernels, since each gets a fork of it."""
+    with closing(worker.Runner(None, DEVICE, 0)) as base, closing(worker.Runner("", DEVICE, 0)) as runner:
 
-        def run(body, *shapes, timeout=120):
-            with closing(worker.Runner(HONEST + body, DEVICE, timeout)) as runner:
-                problems = [worker.Problem("matmul", shape, DEVICE) for shape in shapes or [SHAPE]]
-                found = [worker.Contest(problem).results([runner], base)[0] for problem in problems]
+        def run(body, *shapes, timeout=120, fresh=False):
+            if fresh:
+                runner.kill()
+            runner.source, runner.timeout = HONEST + body, timeout
+            runner.triton = GPU or worker.uses_triton(runner.source)
+            problems = [worker.Problem("matmul", shape, DEVICE) for shape in shapes or [SHAPE]]
+            found = [worker.Contest(problem).results([runner], base)[0] for problem in problems]
             return found if shapes else found[0]
 
         yield run
@@ -155,17 +159,28 @@ def test_a_slow_kernel_is_seen_to_be_slow_though_it_stops_the_clock(measure):
     assert found["correct"] and found["ms"] >= 50 and found["speedup"] < 0.5, found
 
 
+def test_an_honest_kernel_whose_answers_wait_in_every_round_of_a_race_is_not_called_a_liar(measure):
+    found = measure(f"""
+dumps, waits = json.dumps, [0.1] * {worker.ROUNDS + 4}  # with the checks and the warm-up
+def late(message):
+    time.sleep(waits.pop() if waits and "seconds" in message else 0)
+    return dumps(message)
+json.dumps, kernel = late, honest
+""")
+    assert found["correct"] and found["ms"] < 25, found
+
+
 def test_a_kernel_for_one_shape_fails_on_another(measure):
     fitted, other = measure("kernel = lambda a, b: honest(a[:, :128].contiguous(), b[:128])", SHAPE, OTHER)
     assert fitted["correct"] and "relative error" in other["reason"]
 
 
 @pytest.mark.parametrize(
-    ("mishap", "reason"), [("time.sleep(1000)", "no answer in 10 s"), ("os.abort()", "SIGABRT")]
+    ("mishap", "reason"), [("time.sleep(1000)", "no answer in 5 s"), ("os.abort()", "SIGABRT")]
 )
 def test_a_hang_or_a_crash_does_not_reach_the_next_shape(measure, mishap, reason):
     body = f"def kernel(a, b):\n    if len(a) == 192:\n        {mishap}\n    return honest(a, b)"
-    failed, other = measure(body, SHAPE, OTHER, timeout=10)
+    failed, other = measure(body, SHAPE, OTHER, timeout=5)
     assert reason in failed["reason"] and other["correct"]
 
 
@@ -187,11 +202,14 @@ def test_a_kernel_has_none_of_the_users_keys_files_or_network(measure, tmp_path,
     monkeypatch.setenv("OPENAI_API_KEY", "secret")
     (tmp_path / "private").touch()
     with socket.create_server(("127.0.0.1", 0)) as listener:
-        found = measure(f"""
+        found = measure(
+            f"""
 import socket
 reached = not socket.socket().connect_ex({listener.getsockname()})
 raise ValueError(os.getenv("OPENAI_API_KEY"), os.path.exists({str(tmp_path / "private")!r}), reached)
-""")
+""",
+            fresh=True,
+        )
     assert found["reason"].endswith("(None, False, False)")
 
 

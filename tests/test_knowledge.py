@@ -12,6 +12,7 @@ from autoctx.core.context import Context
 from autoctx.core.route import Route
 from autoctx.core.text import tokens
 from autoctx.knowledge import forms, playbook, pool, prompting, proposers
+from autoctx.knowledge.analysis import analyse
 from autoctx.knowledge.curation import DeadEnds, Rules
 from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.parsing import parse
@@ -237,3 +238,12 @@ def test_examples_are_swapped_at_the_cap_and_stay_balanced():
     answers = [example.answer for example in bundle.of("example")]
     assert 280 < bundle.learned_tokens <= 300
     assert max(map(answers.count, "abcd")) - min(map(answers.count, "abcd")) <= 2
+
+
+def test_a_person_reads_a_patterns_own_numbers_and_a_model_reads_what_the_failures_share():
+    lost = [Attempt(Case(str(n)), Outcome(0.0, feedback=f"Lost {n}:3 in 40 turns")) for n in (1, 2)]
+    found = analyse(
+        [*lost, Attempt(Case("c", "red"), Outcome(0.0, "7", "Expected red"))], 2, random.Random(0)
+    )
+    assert found.patterns[1:] == ["2 x Lost #:# in # turns", "1 x 7, where red was expected"]
+    assert f"- 2 x like this: {found.read[0].outcome.feedback}\n- 1 x 7, where red" in found.markdown()

@@ -129,26 +129,25 @@ def _judged(call):
     assert LESSON in call("get_context", scenario_name=NAME, query="x", draft=True)["context"]
 
 
-def _long_work(call, run, finish):
-    """With `finish`, the training and the study run to their ends."""
+def _long_work(call, run):
     assert call.ended(call("resume_run", **run, generations=2))["result"]["generations_executed"] == 2
-    job = call("evaluate_bundle", scenario_name="access_desk")
+    job = call("evaluate_bundle", scenario_name=NAME)
     assert call.ended(job)["result"]["cases"] > 0
     assert call("campaign_status")[0]["campaign"] == "night"
     assert call.ended(call("start_campaign", name="night"))["result"]["campaign"] == "night"
     assert "resource_trader" in call("campaign_status", name="night")
-    training = call("trigger_distillation", scenario="grid_ctf", training_config='{"time_budget": 1}')
-    study = call("start_kernel_study", family="fused", device="cpu", generations=0)
-    for job in () if finish else (training, study):
-        call("stop_job", job_id=job["job_id"])
-    for job in (training, study):
-        call.ended(job, "completed" if finish else "stopped")
+    training, study = _training_and_study(call)
+    call.ended(training), call.ended(study)
     assert call("get_distill_job", job_id=training["job_id"])["kind"] == "train"
-    assert len(call("distill_status")["students"]) == finish
+    assert len(call("distill_status")["students"]) == 1
 
 
-@pytest.mark.parametrize("mode", MODES)
-def test_the_sdk_s_client_calls_every_tool_over_stdio(cli, model, mode):
+def _training_and_study(call):
+    training = call("trigger_distillation", scenario="grid_ctf", training_config='{"time_budget": 1}')
+    return training, call("start_kernel_study", family="matmul", device="cpu", generations=0)
+
+
+def test_the_sdk_s_client_calls_every_tool_over_stdio(cli, model):
     team(model)
     model.roles |= {
         "designer": designer(),
@@ -156,14 +155,26 @@ def test_the_sdk_s_client_calls_every_tool_over_stdio(cli, model, mode):
     }
     night = write_campaign(["resource_trader"], budget={"rollouts": 60}, schedule="03:00", timezone="UTC")
     cli("campaign", "schedule", night)
-    with connected(stdio("serve", "mcp"), mode) as call:
+    with connected(stdio("serve", "mcp")) as call:
         assert call("capabilities")["cap"] == {"max_usd": 5}
         assert "othello" in call("skill_manifest")["scenarios"]
         assert call("skill_runtime_health")["roles"]["coach"]["model"] == "small"
         run = _games(call)
         _judged(call)
-        _long_work(call, run, finish=mode == "auto")
+        _long_work(call, run)
         assert call.called == {tool.name for tool in call.tools}
+    assert cli.json("verify")["problems"] == []
+
+
+def test_a_client_of_the_older_protocol_plays_games_and_stops_long_work(cli, model):
+    team(model)
+    with connected(stdio("serve", "mcp"), "legacy") as call:
+        _games(call)
+        for job in (jobs := _training_and_study(call)):
+            call("stop_job", job_id=job["job_id"])
+        for job in jobs:
+            call.ended(job, "stopped")
+        assert call("distill_status")["students"] == []
     assert cli.json("verify")["problems"] == []
 
 

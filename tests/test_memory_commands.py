@@ -11,7 +11,7 @@ import autoctx
 
 
 def test_from_records_to_a_served_lesson_and_back(cli):
-    shutil.copy(Path(__file__).with_name("support.py"), ".")
+    shutil.copy(Path(__file__).with_name("toy.py"), ".")
     task = {"output": "unknown", "outcome": "failure", "expected": "red"}
     Path("log.jsonl").write_text(
         "".join(json.dumps(task | {"input": f"q{i} topic0x"}) + "\n" for i in range(12))
@@ -22,7 +22,7 @@ def test_from_records_to_a_served_lesson_and_back(cli):
     assert "too little data" in cli("memory", "trend", "data").stdout
     assert 'unconfirmed: When the input mentions "topic0x"' in cli("memory", "reflect", "data").stdout
     assert "no cases to try them on" in cli.error("promote", "data")
-    autoctx.improve(write_csv(rows()), agent="support:advised", gens=0)
+    autoctx.improve(write_csv(rows()), agent="toy:advised", gens=0)
     (harmful,) = cli.json("memory", "add", "data", lesson(1, "red"), "--file", "*.sql")["ids"]
     (match,) = cli.json("memory", "search", "data", "--file", "db/up.sql")["results"]
     assert (match["id"], match["status"], match["by"], match["loaded"]) == (

@@ -209,7 +209,7 @@ def test_the_real_pi_loads_the_package(learned, here):
 
 @pytest.mark.skipif(not shutil.which("npx"), reason="Node is not installed")
 def test_the_manual_s_typescript_loads_an_export(here):
-    manual = (Path(__file__).parents[1] / "docs" / "export.md").read_text()
+    manual = (Path(__file__).parents[1] / "docs" / "integrations.md").read_text()
     code = re.search(r"```ts\n(.*?)```", manual, re.DOTALL)[1]
     Path("load.mts").write_text(f"{code}console.log(JSON.stringify(messages));\n")
     autoctx.import_package(package_with(Component("lesson", "Répondez ✓"), Component("example", "a", "b")))
@@ -346,13 +346,13 @@ def test_a_judged_task_arrives_as_a_spec_and_leaves_without_its_cases(here):
 @pytest.mark.parametrize(
     ("text", "cause"),
     [
-        ("", "Invalid JSON"),
-        (json.dumps(OLD)[:-20], "Invalid JSON"),
-        ("[" * 10_000, "Invalid JSON"),
+        ("", "invalid JSON"),
+        (json.dumps(OLD)[:-20], "invalid JSON"),
+        ("[" * 10_000, "invalid JSON"),
         ("[]", "object"),
         (OLD | {"format_version": 2}, "Upgrade"),
-        (OLD | {"lessons": ["Fine.", 3]}, r"lessons\[1\]"),
-        (OLD | {"lessons": ["\ud800"]}, "Invalid JSON"),
+        (OLD | {"lessons": ["Fine.", 3]}, r"lessons\[2\]"),
+        (OLD | {"lessons": ["\ud800"]}, "invalid JSON"),
         (OLD | {"best_score": float("nan")}, "best_score"),
         (OLD | {"scenario_name": "../up"}, "cannot be a scenario name"),
         (OLD | {"best_strategy": {"aggression": 1, "defense": 1}}, "at most 1.4"),

@@ -275,3 +275,12 @@ def test_anthropic_is_told_to_cache_the_turns_that_other_requests_share(server):
     connect(server, "anthropic").ask(Request(turns, stable_turns=3))
     marked = ["cache_control" in str(turn) for turn in server.seen[0].body["messages"]]
     assert marked == [False, True, False]
+
+
+@pytest.mark.parametrize("provider", ["openai", "vllm"])
+def test_openais_account_and_headers_go_only_to_openai(server, monkeypatch, provider):
+    given = {"ORG_ID": "own-1", "PROJECT_ID": "own-2", "CUSTOM_HEADERS": "X-Gateway-Key: own-3"}
+    for name, value in given.items():
+        monkeypatch.setenv(f"OPENAI_{name}", value)
+    connect(server, provider, AGENT_DEFAULT_MODEL="m").ask()
+    assert str(server.seen[0].headers).count("own-") == (3 if provider == "openai" else 0)

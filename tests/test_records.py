@@ -158,5 +158,15 @@ def test_entries_come_from_a_table_or_a_document():
     rule, kind, skill = draft("s").of("rule", "lesson", "skill")
     assert (rule.files, rule.until, kind.topic) == (("*.py", "*.sql"), "2027-01-31", "style")
     assert skill.text == "# Deploy\n\n  Step one."
-    with pytest.raises(autoctx.InputError, match="until: input should be a valid date"):
+    with pytest.raises(autoctx.InputError, match="until: it must be a valid date"):
         add("Soon.", until="next week")
+
+
+def test_a_tilde_means_home_in_any_file_that_is_named_and_is_otherwise_part_of_the_name(here, monkeypatch):
+    monkeypatch.setenv("HOME", str(here / "home"))
+    (here / "home").mkdir()
+    for name in ("home/done.csv", "~old.csv"):
+        (here / name).write_text(f"input,output,outcome\n{name},x,1\n")
+    assert autoctx.record_all("s", "~/done.csv").new == autoctx.record_all("s", "~old.csv").new == 1
+    with pytest.raises(autoctx.InputError, match=r"~gone\.json is not a file"):
+        autoctx.import_package("~gone.json")

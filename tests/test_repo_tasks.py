@@ -198,6 +198,12 @@ def test_an_editable_install_does_not_make_the_check_test_the_original(agent, mo
     assert scores(one_task(check=f"{sys.executable} -Sc 'import sums; assert sums.RIGHT'"))["without"] == 1
 
 
+def test_the_check_runs_the_agents_code_without_keys(agent, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "short")
+    monkeypatch.setenv("GITHUB_TOKEN", "ghp_0123456789")
+    assert scores(one_task(check="""sh -c 'test -z "$OPENAI_API_KEY$GITHUB_TOKEN"'"""))["without"] == 1
+
+
 def test_a_cell_stays_one_argument_of_the_check(agent):
     make_repository()
     Path("tasks.csv").write_text("task,test\n" + "".join(f"Task {n},a b; touch $HOME/x\n" for n in range(9)))

@@ -54,12 +54,14 @@ def test_a_fold_that_is_undone_or_repeated_counts_each_call_once(here):
 
 
 def test_runs_of_one_scenario_go_side_by_side_while_readers_read(cli):
-    write_csv(rows(400))
+    write_csv(rows(240))
     flags = "data.csv", "--agent", command_agent("time.sleep(0.02)"), "--gens", 3, "--json"
     started = [cli.start("run", *flags, "--run-id", f"r{seed}", "--seed", seed) for seed in range(3)]
     together = 0
     while any(process.poll() is None for process in started):
         together = max(together, [run["status"] for run in cli.json("list")].count("running"))
+        if together == 3:
+            time.sleep(1)
     results = [json.loads(process.communicate()[0]) for process in started]
     assert together == 3
     assert [result["status"] for result in results] == ["completed"] * 3

@@ -13,6 +13,7 @@ import pytest
 import torch
 from support import LABELS, rows, wait_until
 
+from autoctx.core import extras
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import InputError
 from autoctx.core.recipe import read_recipe
@@ -21,7 +22,7 @@ from autoctx.core.settings import Settings
 from autoctx.core.training import Brief, Order, Trained
 from autoctx.providers import routing
 from autoctx.providers.client import connect
-from autoctx.providers.local import checkpoint, extras, pretrained
+from autoctx.providers.local import checkpoint, pretrained
 from autoctx.providers.local.student import Student
 from autoctx.scenarios.grid_ctf.scenario import SPACE
 from autoctx.training import examples, loop, worker
@@ -224,7 +225,7 @@ def test_a_pretrained_model_or_a_student_plays_a_role(here, provider):
 def test_a_missing_extra_is_named(monkeypatch):
     monkeypatch.setattr(extras, "find_spec", lambda name: None if name in ("peft", "mlx") else name)
     with pytest.raises(InputError, match=r"needs peft.*pip install '\.\[train\]'"):
-        extras.installed("torch")
+        extras.installed_backend("torch")
     with pytest.raises(InputError, match=r"needs mlx.*pip install '\.\[mlx\]'"):
         extras.require("mlx")
 

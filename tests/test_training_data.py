@@ -1,6 +1,7 @@
 """What is exported, what never is, and how a training file is read."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import polars
@@ -12,7 +13,9 @@ from autoctx.core.case import Case
 from autoctx.core.codec import decode
 from autoctx.core.student import held_out
 from autoctx.core.workspace import Workspace
+from autoctx.launch.opening import Host, begun
 from autoctx.launch.training import TrainFlags, recipe_study
+from autoctx.reports.result import result_of
 from autoctx.scenarios.data.options import Functions
 from autoctx.scenarios.grid_ctf.scenario import GridCtf
 from autoctx.scenarios.studies.recipe import RecipeOptions
@@ -180,3 +183,28 @@ def test_a_schema_is_what_json_answers_have_in_common():
     assert schema["required"] == ["id", "tag"] and schema["properties"]["id"] == {"type": ["number"]}
     assert schema["properties"]["tag"]["properties"]["a"] == {"type": ["null", "string"]}
     assert examples.as_json([Case("1", '{"id": 1}'), Case("2", "7")])[1] is None
+
+
+def test_rows_that_were_added_or_corrected_after_the_first_run_leave_as_they_are_now(here):
+    later = [row | {"label": row["label"].upper()} for row in rows(60)]
+    for data in (rows(30), later):
+        with begun(Host(Workspace()), write_csv(data), {"agent": learner}):
+            pass
+    autoctx.export_training_data("data", output="t.jsonl")
+    right = {row["text"]: row["label"] for row in later if row["text"] in sides(later)[0]}
+    assert {record["context"]["input"]: record["strategy"] for record in lines()} == right
+
+
+def test_a_spec_that_was_never_run_has_no_teacher_and_is_refused_before_training(here):
+    with pytest.raises(autoctx.InputError, match="no saved scenario 'support_reply'"):
+        taught("support_reply", write_lines([]))
+
+
+def test_the_summary_of_a_games_student_asks_for_no_agent(here):
+    def advice(source, **options):
+        with begun(Host(Workspace()), source, options) as session:
+            result = result_of(session.db, session.run_id)
+        return replace(result, promoted=True, routed=True).summary()[-1]
+
+    assert advice("grid_ctf").endswith("autoctx.answer('grid_ctf', INPUT).")
+    assert advice(write_csv(rows(30)), agent=learner).endswith("autoctx.answer('data', INPUT, agent).")

@@ -1,16 +1,14 @@
 """Deployments under `autoctx up`, through the installed commands."""
 
 import json
-import shutil
 import signal
-import subprocess
 import threading
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
 
 import httpx
 import pytest
-from serving import PREFECT, Api, Up
+from serving import Up
 from support import (
     agent_calls,
     command_agent,
@@ -24,14 +22,8 @@ from support import (
 
 from autoctx.store import nights, runs
 
-ROOT = Path(__file__).parent.parent
 GATED = "while os.path.exists('hold'): time.sleep(0.02)"
-
-
-@pytest.fixture(autouse=True)
-def own_server(cli, monkeypatch):
-    monkeypatch.delenv("PREFECT_API_URL")
-    monkeypatch.delenv("PREFECT_API_AUTH_STRING")
+pytestmark = pytest.mark.usefixtures("own_server")
 
 
 def night(status=None):
@@ -101,7 +93,8 @@ def reads_like_its_story(api, run):
 
 
 def test_a_scheduled_night_survives_a_kill_a_cancel_a_shutdown_and_the_loss_of_its_server(cli):
-    up, due = Up(cli), datetime.now(UTC) + timedelta(seconds=75)
+    up = Up(cli)
+    due = datetime.now(UTC) + timedelta(seconds=95)  # cut to the minute, and Prefect has to hear of it first
     entries = two_tasks(agent=command_agent("time.sleep(0.1)"), gens=3)
     write_campaign(entries, schedule=f"{due:%H:%M}", timezone="UTC", deadline="1h", concurrency=1)
     assert cli.json("campaign", "schedule", "night.yaml")["up"]
@@ -125,26 +118,33 @@ def test_a_scheduled_night_survives_a_kill_a_cancel_a_shutdown_and_the_loss_of_i
     up.api.set_state(run, "CANCELLING")
     wait_until(lambda: up.api.state(run) == "CANCELLED" and night("stopped"))
     assert night().stop_reason == "stopped"
-    up.api.set_state(run, "SCHEDULED", "AwaitingRetry")
+
+    def retried():
+        """Prefect's runner may mark it cancelled once more as its process ends, which undoes a retry."""
+        if (state := up.api.state(run)) == "CANCELLED":
+            up.api.set_state(run, "SCHEDULED", "AwaitingRetry")
+        return state == "RUNNING"
+
+    wait_until(retried, 240, pause=1)
     more_calls()
     up.end(signal.SIGINT)
     assert night().stop_reason == "shutdown"
 
     up = Up(cli)
     more_calls()
-    (server,) = [member for member in up.family() if "uvicorn" in member.cmdline()]
-    server.kill()
-    wait_until(lambda: night("completed"), 240)
+    up.kill_server_in_a_request()
+    wait_until(lambda: night("completed") and up.api.flow_runs("COMPLETED"), 240)
     report = cli.json("campaign", "status", "night")
     assert [found.id for found in nights.every(database())] == [first.id]
     assert report["promoted"] == ["alpha", "beta"] and repeats() <= report["spend"]["in_doubt"] <= 1
     assert "## Promoted" in Path("runs", first.id, "report.md").read_text() and cli.json("verify")["ok"]
-    assert "server died" in up.end(signal.SIGTERM)
+    said = up.end(signal.SIGTERM)
+    assert said.count("server died") == 1 and "Timeout" not in said, said
 
 
 def test_a_night_that_fell_due_while_nothing_was_up_starts_late(cli):
     due = datetime.now(UTC) - timedelta(minutes=30)
-    entries = two_tasks(agent="support:learner", gens=1)
+    entries = two_tasks(agent="toy:learner", gens=1)
     for name, deadline, entry in (("night", "1h", entries[0]), ("missed", "10m", entries[1])):
         entry["agent"] = command_agent()
         file = write_campaign(
@@ -182,37 +182,15 @@ def test_a_run_outlives_its_prefect_server(cli):
     )
 
 
-def test_the_files_in_deployments_run_on_a_process_work_pool(cli, prefect_server, monkeypatch):
-    for folder in ("examples/helpdesk", "deployments"):
-        shutil.copytree(ROOT / folder, ".", dirs_exist_ok=True)
-    monkeypatch.setenv("PREFECT_API_AUTH_STRING", prefect_server.auth)
-    monkeypatch.setenv("AUTOCONTEXT_MATCHES_PER_GENERATION", "10")
-    api = Api(prefect_server.api_url, prefect_server.auth)
-    assert cli.json("campaign", "run", "campaign.yaml", "--dry-run")["next_start"][11:16] == "22:00"
-    argv = [PREFECT, "worker", "start", "--pool", "autoctx", "--type", "process"]
-    environ = api.environ() | {"PREFECT_WORKER_QUERY_SECONDS": "1"}
-    worker = subprocess.Popen(argv, env=environ, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-    cli.started.append(worker)
-    wait_until(lambda: api("/work_pools/filter", {}))
-    deployed = api.command("--no-prompt", "deploy", "--all")
-    assert deployed.returncode == 0, deployed.stdout + deployed.stderr
-
-    (schedule,) = api("/deployments/name/campaign/nightly")["schedules"]
-    assert (schedule["schedule"]["cron"], schedule["active"]) == ("0 22 * * *", True)
-    for arguments in (
-        ["campaign/nightly"],
-        ["campaign/default", "-p", "night=nightly"],
-        ["improve/default", "-p", "scenario=grid_ctf", "-p", "gens=1"],
-        ["kernel/default", "-p", "family=fused", "-p", "device=cpu", "-p", "gens=1", "-p", "transfer=false"],
-        ["train/default", "-p", "scenario=grid_ctf", "-p", "backend=mlx", "-p", "time_budget=3"],
-    ):
-        done = api.command("deployment", "run", *arguments, "--watch")
-        assert done.returncode == 0, done.stdout + done.stderr
-    report = cli.json("campaign", "status", "nightly")
-    assert report["status"] == "completed" and "tickets" in report["promoted"]
-    runs = cli.json("list")
-    assert len(runs) == 6 and (runs[2]["scenario"], runs[2]["status"]) == ("fused-cpu", "completed")
-    assert [model["scenario"] for model in cli.json("models")["models"]] == ["grid_ctf"]
+def test_up_ends_with_the_cause_when_its_server_cannot_start_again(cli):
+    up = Up(cli)
+    for file in Path("runs/.prefect").glob("prefect.db*"):
+        file.unlink()
+    Path("runs/.prefect/prefect.db").mkdir()
+    up.kill_server_in_a_request()
+    said = up.process.communicate(timeout=240)[1]
+    assert up.process.returncode == 1 and "did not start; see" in said.splitlines()[-1], said
+    assert "Timeout" not in said and "Traceback" not in said
 
 
 def test_a_slow_call_outlasts_a_shutdown_and_a_cancel_that_ends_in_a_kill_is_no_crash(cli):

@@ -21,6 +21,7 @@ pytestmark = needs_chromium
 PHONE = {"viewport": {"width": 360, "height": 740}}
 # It knows twelve topics by itself, so the gain is small and the trial needs a second block.
 GATED = """
+import json
 number = int(topic[5:-1])
 answer = ["red", "green", "blue", "amber"][number % 4] if number > 3 else answer
 sealed = set(json.load(open("sealed.json")))
@@ -168,7 +169,7 @@ def test_a_hint_outlasts_a_poll_a_reload_and_the_server_and_stays_a_draft(cli, m
 
 
 def test_a_night_is_settled_from_its_morning_report_which_can_be_saved(cli):
-    autoctx.run_campaign(write_campaign(two_tasks(agent="support:learner", agent_version="1"), approval=True))
+    autoctx.run_campaign(write_campaign(two_tasks(agent="toy:learner", agent_version="1"), approval=True))
     with browse(serve(cli)[1], **PHONE) as page:
         card(page, "Campaigns").get_by_role("link").click()
         expect(page.get_by_role("heading", level=1)).to_be_focused()

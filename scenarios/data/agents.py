@@ -13,7 +13,7 @@ from autoctx.core.context import Context
 from autoctx.core.errors import CallError, InputError
 from autoctx.core.hashing import digest
 from autoctx.core.route import Request, Route
-from autoctx.core.settings import PREFIX
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.spend import Charge
 from autoctx.core.text import brief, storable
 from autoctx.executors import endpoint
@@ -25,8 +25,9 @@ from autoctx.scenarios.data.options import DataOptions
 from autoctx.scenarios.data.program import Program, maybe_json
 
 UNPRICED = (
-    "Your agent does not report its cost, so --max-usd could not be kept. Start a run with "
-    '--usd-per-rollout (0 if it is free), or have it answer with {"output": ..., "usd": ...}.'
+    "Your agent does not report its cost, so --max-usd could not be kept. Start a new run with "
+    "--usd-per-rollout (0 if it is free), or a new night with usd_per_rollout in the campaign's entry, "
+    'or have it answer with {"output": ..., "usd": ...}.'
 )
 
 
@@ -98,7 +99,7 @@ class OwnAgent:
         reserve = Charge(1, rollouts, usd=most, unpriced=int(stated is None and self._dearest is None))
 
         def send(seconds: float) -> tuple[Answer, Charge]:
-            answer = _read(self._send(Context(bundle), case.input, seconds))
+            answer = _read(self._send(Context(bundle), case.input, seconds, models.settings))
             usd = stated if answer.usd is None else answer.usd
             return answer, reserve if usd is None else replace(reserve, usd=usd, unpriced=0)
 
@@ -114,10 +115,11 @@ class OwnAgent:
             self._dearest = max(answer.usd, self._dearest or 0.0)
         return answer
 
-    def _send(self, context: Context, text: str, seconds: float) -> object:
+    def _send(self, context: Context, text: str, seconds: float, settings: Settings) -> object:
         if self.program is None:
             body = {"input": text, "context": str(context), "messages": context.messages}
-            reply = maybe_json(endpoint.post(self.options.agent or "", body, seconds))
+            url = endpoint.address(self.options.agent or "", settings)
+            reply = maybe_json(endpoint.post(url, body, seconds))
             if not isinstance(reply, dict) or "output" not in reply:
                 raise CallError(f'did not answer with {{"output": ...}} but with {brief(str(reply))!r}')
             return {key: reply.get(key) for key in ("output", "usd", "trace")}

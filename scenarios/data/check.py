@@ -6,6 +6,7 @@ import shutil
 from collections.abc import Collection, Mapping
 from pathlib import Path
 
+from autoctx.core import secrets
 from autoctx.core.case import Case
 from autoctx.core.errors import CallError, InputError
 from autoctx.core.hashing import digest
@@ -47,7 +48,8 @@ class Check:
         environ: Mapping[str, str],
         version: str,
     ) -> None:
-        self._snapshot, self._hidden, self._environ = snapshot, hidden, commands.environment(environ)
+        self._snapshot, self._hidden = snapshot, hidden
+        self._environ = secrets.withheld(commands.environment(environ))  # it runs what the agent wrote
         self._argv = words(repo.check)
         self._program = self._find(self._argv[0] if self._argv else "")
         self._protected = _pathspecs([*TESTS, *RUNNERS, *self._stand_ins(), *repo.protect])
@@ -125,5 +127,5 @@ class Check:
             if not error.billed or ledger.books.seconds_left <= 0:
                 raise
             return False, f"it {error}"  # the agent's code may be what hangs
-        said = commands.scrub(f"{done.stdout}\n{done.stderr}", self._environ).replace(f"{copy}/", "").strip()
+        said = f"{done.stdout}\n{done.stderr}".replace(f"{copy}/", "").strip()
         return done.status == 0, cut(storable(said), KEPT_TOKENS) or f"exit status {done.status}"

@@ -5,6 +5,7 @@ from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autoctx.core import limits
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import KEPT_TOKENS, Case
 from autoctx.core.context import Context
@@ -25,7 +26,6 @@ from autoctx.scenarios.data.options import DataOptions
 from autoctx.scenarios.data.snapshot import Snapshot, git, search_path
 
 SECONDS = 900.0
-LARGEST_PATCH = 4 << 20
 UNBOUNDED = (
     "A coding agent decides how many calls a task takes, so --max-usd could not be kept. Say the most that "
     "one task may cost with --usd-per-rollout, or use --max-rollouts."
@@ -110,9 +110,9 @@ class CodingAgent:
             patch = self._snapshot.changes(copy, ignored)
         except (CallError, OSError) as error:
             return replace(work, unusable=storable(f"left the repository unreadable: {error}"))
-        if len(patch) > LARGEST_PATCH:
-            return replace(work, unusable=f"made a change of over {LARGEST_PATCH >> 20} MiB")
+        if len(patch) > limits.PATCH:
+            return replace(work, unusable=f"made a change of over {limits.size(limits.PATCH)}")
         steps = [brief(step, 200).replace(f"{copy}/", "") for step in report.steps]
-        diff = self._cli.clean(patch.decode(errors="replace"))
+        diff = storable(patch.decode(errors="replace"))
         trace = cut("\n".join([*steps, diff]).strip(), KEPT_TOKENS)
         return replace(work, trace=trace, patch=base64.b64encode(patch).decode())

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
 from autoctx.providers.agents.commands import DIALECTS
 from autoctx.providers.agents.dialect import Dialect
-from autoctx.scenarios.data.table import read_text
 
 INSTRUCTION_FILES = tuple(sorted({name for d in DIALECTS.values() for name in d.instruction_files}))
 SKILL_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")

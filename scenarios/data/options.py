@@ -24,6 +24,11 @@ class Columns:
     group: str | None = None
     must_pass: str | None = None
 
+    @property
+    def names(self) -> list[str]:
+        """Those that every file of the scenario has."""
+        return [*self.inputs, *filter(None, [self.expected])]
+
 
 @dataclass(frozen=True)
 class Repository:

@@ -1,13 +1,13 @@
 """A user's code, in whichever form they gave it: a command, a function or a URL."""
 
 import inspect
-import json
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
 
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import digest
+from autoctx.core.reading import read_json
 from autoctx.executors.command import Command, scripts
 from autoctx.executors.function import GivenFunction, NamedFunction, names_function
 from autoctx.executors.processes import Processes
@@ -46,6 +46,6 @@ def _source_text(function: Callable[..., object]) -> str:
 
 
 def maybe_json(text: str) -> object:
-    with suppress(ValueError, RecursionError):
-        return json.loads(text)
+    with suppress(ValueError):
+        return read_json(text)
     return text

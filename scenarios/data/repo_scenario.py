@@ -31,6 +31,7 @@ UNFENCED = (
 class RepoScenario(DataScenario):
     by_query, round_size = False, 10
     """The agent reads one file for every task, and a rollout takes minutes."""
+    if_deaf, if_none_pass = "", "No attempt passed, so the check itself may be at fault."
 
     def __init__(self, options: DataOptions, workspace: Workspace, functions: Functions) -> None:
         self._place = workspace
@@ -63,6 +64,10 @@ class RepoScenario(DataScenario):
         self.own_agent, self.proposers, self.tools = True, {}, False
         told = "".join(component.text for component in self.baseline().components)
         self.description = derive_prompt(self.options) + (f"\nIt is already told:\n{told}" if told else "")
+
+    @property
+    def calls_per_rollout(self) -> int:
+        return 2  # the agent, and the check
 
     @property
     def epoch(self) -> str:

@@ -1,6 +1,7 @@
 """Turns a table's rows into cases, and derives what the rows say about the task."""
 
 import json
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
@@ -18,15 +19,21 @@ MOST_CHOICES = 100
 def to_cases(table: Table, columns: Columns) -> list[Case]:
     """Repeated rows become one case."""
     found: dict[str, tuple[int, Case]] = {}
+    spellings: dict[str, str] = {}
+    named = filter(None, [*columns.names, columns.group, columns.must_pass])
+    places = {name: table.header.index(table.column(name) or name) for name in named}
     for number, cells in table.rows:
-        case = _case(f"Row {number} of {table.name}", dict(zip(table.header, cells, strict=True)), columns)
+        case = _case(f"Row {number} of {table.name}", {name: cells[i] for name, i in places.items()}, columns)
+        if case.expected and not case.expected.isascii():  # macOS may store an accent apart from its letter
+            same = spellings.setdefault(unicodedata.normalize("NFC", case.expected), case.expected)
+            case = replace(case, expected=same)
         if case.id in found:
             first, twin = found[case.id]
             if (twin.expected or "").casefold() != (case.expected or "").casefold():
                 raise InputError(
                     f"Rows {first} and {number} of {table.name} are duplicates with different labels: "
-                    f"{brief(case.input)!r} is both {twin.expected!r} and {case.expected!r}. "
-                    "Correct or remove one."
+                    f"{brief(case.input)!r} is both {brief(twin.expected or '')!r} and "
+                    f"{brief(case.expected or '')!r}. Correct or remove one."
                 )
             groups = [group for group in (twin.group, case.group) if group]
             case = replace(twin, group=min(groups, default=None), must_pass=twin.must_pass or case.must_pass)
@@ -53,7 +60,7 @@ def _case(place: str, row: dict[str, str], columns: Columns) -> Case:
     flag = row[columns.must_pass].strip().lower() if columns.must_pass else ""
     if flag not in YES + NO:
         raise InputError(
-            f"{place} has {flag!r} in {columns.must_pass!r}. Write yes or no, or leave it empty."
+            f"{place} has {brief(flag)!r} in {columns.must_pass!r}. Write yes or no, or leave it empty."
         )
     text = row[columns.inputs[0]] if len(inputs) == 1 else json.dumps(inputs, ensure_ascii=False)
     group = row[columns.group].strip() if columns.group else ""

@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from autoctx.core.case import Case
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import normalise
+from autoctx.core.reading import read_json
 from autoctx.core.text import brief
 
 NUMBER = re.compile(r"(?:(?<!\w)-)?(?:\d{1,3}(?:,\d{3})+(?!\d)|\d+|(?=\.\d))(?:\.\d+)?(?:[eE][-+]?\d+)?")
@@ -56,10 +57,10 @@ def _same(left: object, right: object) -> bool:
 
 def json_fields(output: str, expected: str) -> Grade:
     """The share of an object's fields that are right; a missing or an extra field is a wrong one."""
-    wanted = json.loads(expected)
+    wanted = read_json(expected)
     try:
-        got = json.loads(re.sub(r"^```\w*|```$", "", output.strip()))
-    except (ValueError, RecursionError):
+        got = read_json(re.sub(r"^```\w*|```$", "", output.strip()))
+    except ValueError:
         return Grade(0.0, f"The answer is not JSON. Expected {expected}")
     if not (isinstance(wanted, dict) and isinstance(got, dict) and wanted):
         return _pass_or_fail(_same(got, wanted), f"Expected {expected}")
@@ -96,10 +97,10 @@ def check_answers(scorer: str, cases: Sequence[Case]) -> None:
         expected = case.expected or ""
         try:
             if scorer == "json":
-                json.loads(expected)
+                read_json(expected)
             elif scorer == "number" and len(_numbers(expected)) != 1:
                 raise ValueError("write one number, with a point for decimals")
-        except (ValueError, RecursionError) as error:
+        except ValueError as error:
             raise InputError(
                 f"--scorer {scorer} cannot read the expected answer {brief(expected)!r} "
                 f"of {brief(case.input)!r}: {error}."

@@ -5,7 +5,7 @@ import re
 
 from autoctx.core.case import Case
 from autoctx.core.hashing import digest
-from autoctx.core.route import JsonSchema, Request, Route
+from autoctx.core.route import JsonSchema, Request, Route, object_schema
 from autoctx.core.rubric import Rubric
 from autoctx.scenarios.judge.reading import END, START
 
@@ -66,14 +66,12 @@ def _form(route: Route, rubric: Rubric, retry: bool) -> str:
 def _schema(route: Route, rubric: Rubric, retry: bool) -> JsonSchema:
     fields: JsonSchema = {} if retry else {"reasoning": {"type": "string"}}
     if rubric.dimensions:
-        return _object(fields | {"dimensions": _object({d.name: SHARE for d in rubric.dimensions})})
+        return object_schema(
+            fields | {"dimensions": object_schema({d.name: SHARE for d in rubric.dimensions})}
+        )
     if _names_its_own(route, rubric, retry):
         fields["dimensions"] = {
             "type": "array",
-            "items": _object({"name": {"type": "string"}, "score": SHARE}),
+            "items": object_schema({"name": {"type": "string"}, "score": SHARE}),
         }
-    return _object(fields | {"score": SHARE})
-
-
-def _object(fields: JsonSchema) -> JsonSchema:
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    return object_schema(fields | {"score": SHARE})

@@ -122,7 +122,10 @@ def _patterns(prose: str, wanted: Sequence[Dimension]) -> Tier:
     lines = [(_key(name), _scaled(*parts)) for name, *parts in _NAMED.findall(prose)]
     named = _fields([(name, score) for name, score in lines if name in names])
     overall = [_scaled(*parts) for parts in _OVERALL.findall(prose)] or ([None] if named else [])
-    return [_reading(score, named, wanted, prose) for score in overall]
+    scores = list(dict.fromkeys(overall))  # a model can get stuck on one line, or count on and on
+    return (
+        [_reading(score, named, wanted, prose) for score in scores] if len(scores) <= MOST_OBJECTS else [None]
+    )
 
 
 def _key(name: str) -> str:

@@ -28,7 +28,8 @@ class Verified:
 
 class Verifier:
     def __init__(self, command: str, processes: Processes, timeout: float) -> None:
-        self._command, self._timeout = Command(command, processes), timeout
+        self._command = Command(command, processes, keys=False)  # it may run the output
+        self._timeout = timeout
         self.identity = digest(command, source_digest(self._command, command, "", ""))
 
     def check(self, text: str, output: str, ledger: Ledger, occasion: str = "") -> Verified:

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 from importlib.resources import files
 from typing import Literal
 
+from autoctx.core import extras
 from autoctx.core.codec import decode
+from autoctx.core.errors import AutoctxError
 from autoctx.executors.hosts import Done, Job
 from autoctx.scenarios.kernels.shapes import Device, Family
 
@@ -73,6 +75,6 @@ def job(
 
 
 def read(done: Done) -> Measured:
-    absent = "No module named 'torch'" in done.errors or "No module named 'triton'" in done.errors
-    needs = " (it needs torch and triton, which pip install '.[kernels]' brings)" if absent else ""
-    return decode(Measured, done.checked(f"The kernel worker cannot go on{needs}"))
+    if done.status and any(f"No module named '{name}'" in done.errors for name in extras.MODULES["kernels"]):
+        raise AutoctxError(f"Kernels need torch and triton where they run. {extras.how_to_get('kernels')}")
+    return decode(Measured, done.checked("The kernel worker cannot go on"))

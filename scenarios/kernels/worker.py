@@ -8,6 +8,7 @@ baseline, is called by a runner: this file again, in a process that is frozen ex
 
 import argparse
 import ast
+import gc
 import importlib.util
 import json
 import math
@@ -32,6 +33,9 @@ from statistics import median
 from types import SimpleNamespace
 from typing import Any
 
+if __name__ == "__main__":
+    gc.set_threshold(100_000)  # collections are a third of torch's import, and noise in a timing
+
 import torch
 from torch import Tensor
 from torch.nn import functional
@@ -46,6 +50,7 @@ ONE_ELEMENT = 8
 STRESS_TOLERANCE = 0.5
 WINDOWS = 1 << 16
 ROUNDS, BURST_SECONDS, LONGEST_BURST = 9, 0.004, 16
+MOST_RACES = 6
 SHARED_BYTES_SM90 = 227 * 1024
 START_SECONDS = 300
 HUNG = "it gave no answer in"
@@ -395,7 +400,8 @@ class Runner:
         # No keys, but whatever steers the libraries must reach a kernel as it does the baseline.
         steering = ("CUDA_", "NVIDIA_", "CUBLAS", "PYTORCH_", "ATEN_", "MKL_", "ONEDNN_", "OPENBLAS_")
         kept = ("PATH", "LD_LIBRARY_PATH", "CC", *steering)
-        bare = {name: value for name, value in os.environ.items() if name.startswith(kept)}
+        secret = ("KEY", "TOKEN", "SECRET", "PASSWORD")  # such as NVIDIA_API_KEY
+        bare = {n: v for n, v in os.environ.items() if n.startswith(kept) and not any(w in n for w in secret)}
         bare |= dict.fromkeys(("HOME", "TMPDIR"), self.scratch.name)
         # Page faults on fresh memory would otherwise depend on what a process had allocated before.
         same = {"MALLOC_MMAP_THRESHOLD_": str(1 << 25), "MALLOC_TRIM_THRESHOLD_": str(1 << 31)}
@@ -526,6 +532,12 @@ class Entry:
     theirs: list[float] = field(default_factory=list)
     ours: list[float] = field(default_factory=list)
 
+    def least(self, base: "Entry") -> float:
+        """A call's seconds by the referee. The baseline shows what an exchange costs beside the calls."""
+        overhead = median(ours - theirs for ours, theirs in zip(base.ours, base.theirs, strict=True))
+        # The fastest round, since on a busy machine the others include waits for the scheduler.
+        return min(self.ours) - 1.5 * overhead - 1e-4
+
     @contextmanager
     def judged(self) -> Iterator[None]:
         try:
@@ -568,6 +580,8 @@ class Contest:
     def race(self, entries: list[Entry]) -> None:
         """After a warm-up, each round gives all the same fresh inputs, and checks one output of each."""
         calls = 1
+        for entry in entries:
+            entry.theirs, entry.ours = [], []
         for number in range(-2, ROUNDS):
             draws, picked = [self.draw() for _ in range(calls)], self.rng.randrange(calls)
             timed: list[tuple[Entry, float, float]] = []
@@ -595,11 +609,8 @@ class Contest:
             raise Failure(f"it was right when checked, but in a timed call {failure}") from None
 
     def timings(self, entry: Entry, base: Entry) -> Json:
-        """The baseline shows what an exchange costs beside the calls. Time hidden beyond that counts."""
-        overhead = median(ours - theirs for ours, theirs in zip(base.ours, base.theirs, strict=True))
-        # The fastest round, since on a busy machine the others include waits for the scheduler.
-        least = min(entry.ours) - 1.5 * overhead - 1e-4
-        claimed = median(entry.theirs)
+        """Time that the referee saw and the kernel did not report counts."""
+        least, claimed = entry.least(base), median(entry.theirs)
         if claimed < self.problem.least_seconds:
             raise Failure(f"it reports {1e3 * claimed:.3g} ms, which is faster than this hardware can be")
         if least > 2 * claimed:
@@ -625,7 +636,11 @@ class Contest:
         if racing:
             with rival.judged():
                 base.begin(self.problem, self.seed, "time")
-            self.race([rival, *racing])
+            # On a busy machine one process can wait in every round. A wait passes, and a lie does not.
+            for _ in range(MOST_RACES):
+                self.race([rival, *racing])
+                if all(e.reason or e.least(rival) <= median(e.theirs) for e in racing):
+                    break
         for entry in racing:
             with entry.judged():
                 timings[id(entry)] = {} if entry.reason else self.timings(entry, rival)

@@ -13,8 +13,9 @@ the lines to put in their place
 >>>>>>> REPLACE
 
 Or give all of the {what} anew, in one fenced block of code."""
-BLOCK = re.compile(r"^<{5,} ?SEARCH *\n(.*?)^={5,} *\n(.*?)^>{5,} ?REPLACE *$", re.DOTALL | re.MULTILINE)
-FENCE = re.compile(r"^ *```[\w+#-]* *\n(.*?)^ *``` *$", re.DOTALL | re.MULTILINE)
+# Both also match what is never closed, or a reply that repeats an opening would be searched once for each.
+BLOCK = re.compile(r"(?ms)^<{5,} ?SEARCH *\n(.*?)(?:\Z|^={5,} *\n(.*?)(?:\Z|(^>{5,} ?REPLACE *$)))")
+FENCE = re.compile(r"(?ms)^ *```[\w+#-]* *\n(.*?)(?:\Z|(^ *``` *$))")
 
 
 def regions(source: str) -> tuple[str, str, str]:
@@ -31,7 +32,7 @@ def regions(source: str) -> tuple[str, str, str]:
 def edited(source: str, reply: str) -> str:
     """Raises ValueError. Whether the result keeps to the region is for the caller to check."""
     reply = reply.replace("\r\n", "\n")
-    if blocks := BLOCK.findall(reply):
+    if blocks := [(old, new) for old, new, closed in BLOCK.findall(reply) if closed]:
         for old, new in blocks:
             times = f"\n{source}".count(f"\n{old}") if old.strip() else 0
             if times != 1:
@@ -39,7 +40,8 @@ def edited(source: str, reply: str) -> str:
                 raise ValueError(f"the lines to replace, {old.strip()[:60]!r}, are {found} in the file")
             source = f"\n{source}".replace(f"\n{old}", f"\n{new}")[1:]
         return source
-    if not (fenced := FENCE.findall(reply)) or "<<<<<" in reply:
+    fenced = [code for code, closed in FENCE.findall(reply) if closed]
+    if not fenced or "<<<<<" in reply:
         raise ValueError("it holds neither a whole SEARCH/REPLACE block nor a fenced block of code")
     code: str = max(fenced, key=len)
     (before, _, after), (head, middle, tail) = regions(source), regions(code)

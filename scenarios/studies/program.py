@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from autoctx.core import secrets
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, Outcome
 from autoctx.core.errors import CallError, InputError
@@ -52,8 +53,7 @@ class ProgramStudy(Study):
         self.gauge = Gauge(options.metric, options.lower_is_better)
         self.round_size, self.clip = options.seeds, self.gauge.step(options.clip)
         self.description = describe(options)
-        hidden = ("_API_KEY", "_AUTH_STRING")
-        self._environ = {k: v for k, v in workspace.settings.environ.items() if not k.endswith(hidden)}
+        self._environ = secrets.withheld(workspace.settings.environ)
         if not (workspace.root / options.file).is_file():
             raise InputError(f"{options.file} is not in {workspace.root}. Put it back to go on.")
         self._argv = Command(options.command, Processes(workspace.root, self._environ)).argv

@@ -4,6 +4,7 @@ import random
 from abc import abstractmethod
 from collections.abc import Iterator, Sequence
 
+from autoctx.core import limits
 from autoctx.core.bundle import ADVICE, Bundle, Component, Delta
 from autoctx.core.case import Attempt, Case
 from autoctx.core.gauge import Gauge
@@ -13,7 +14,6 @@ from autoctx.scenarios.base import Craft, Scenario
 from autoctx.scenarios.studies import edits, tuning
 
 SHOWN = {"fast": 3, "mid_tier": 12, "frontier": 12}
-LONGEST_SOURCE = 100_000
 
 
 def source_of(bundle: Bundle) -> str:
@@ -67,8 +67,8 @@ class Study(Scenario, Craft):
 
     def deltas(self, parent: Bundle, reply: str) -> list[Delta]:
         source = storable(edits.edited(source_of(parent), reply))
-        if len(source) > LONGEST_SOURCE:
-            raise ValueError(f"it makes the file longer than {LONGEST_SOURCE:,} characters")
+        if len(source) > limits.SOURCE:
+            raise ValueError(f"it makes the file longer than {limits.SOURCE:,} characters")
         if edits.regions(source)[::2] != edits.regions(self.start)[::2]:
             raise ValueError("it changes the file outside the editable region")
         self.check(source)

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from autoctx.api.ablation import ablate
     from autoctx.api.campaigns import resume_campaign, run_campaign
     from autoctx.api.comparison import compare
+    from autoctx.api.copying import backup, snapshot
     from autoctx.api.creating import create_scenario
     from autoctx.api.evaluation import evaluate
     from autoctx.api.evolving import evolve
@@ -34,6 +35,7 @@ __all__ = [
     "InputError",
     "ablate",
     "answer",
+    "backup",
     "compare",
     "create_scenario",
     "evaluate",
@@ -56,6 +58,7 @@ __all__ = [
     "resume_campaign",
     "revise",
     "run_campaign",
+    "snapshot",
     "solve",
     "train",
     "trend",
@@ -64,6 +67,7 @@ _LAZY = {
     "Context": "core.context",
     "ablate": "api.ablation",
     "answer": "api.loading",
+    "backup": "api.copying",
     "compare": "api.comparison",
     "create_scenario": "api.creating",
     "evaluate": "api.evaluation",
@@ -86,6 +90,7 @@ _LAZY = {
     "resume_campaign": "api.campaigns",
     "revise": "api.judging",
     "run_campaign": "api.campaigns",
+    "snapshot": "api.copying",
     "solve": "api.solving",
     "train": "api.training",
     "trend": "api.recall",

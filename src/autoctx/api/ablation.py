@@ -6,13 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import bench
-from autoctx.api.evaluation import caution
 from autoctx.api.serving import bundle_of
 from autoctx.core.errors import Halt, InputError
 from autoctx.core.memory import Ablation
 from autoctx.core.spend import Spend
 from autoctx.core.text import count
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.launch.ownership import cut_short
 from autoctx.memory.ablation import CASES, Ablator, parts_of
 from autoctx.reports.events import Listener
@@ -38,7 +37,7 @@ def ablate(
     entries: Sequence[str] = (),
     data: str | Path | None = None,
     cases: int = CASES,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Ablations:
@@ -57,7 +56,6 @@ def ablate(
             )
         found, note = [], None
         with setup.sitting("ablate", [tested], data, on_event) as sitting:
-            caution(sitting)
             log, each = sitting.log, min(cases, len(sitting.cases))
             most = len(parts) * each + min(len(parts) * each, len(sitting.cases))
             log.emit("ablation_started", f"Trying {count(len(parts), 'part')}, in at most {most:,} rollouts.")

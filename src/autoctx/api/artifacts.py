@@ -6,17 +6,18 @@ from typing import Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
+from autoctx.core import limits
 from autoctx.core.bundle import Component
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import digest
 from autoctx.core.student import routing_of
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.packages.package import Package
+from autoctx.scenarios.spec import fault_of
 from autoctx.store import artifacts, bundles, scenarios
 from autoctx.store.database import Database
 
 Type = Literal["harness", "policy", "distilled_model"]
-LARGEST = 1 << 20
 TYPES: dict[str, Type] = {
     "program": "harness",
     "strategy": "policy",
@@ -46,15 +47,12 @@ class Artifact(BaseModel):
 
 def publish(place: Workspace, values: Mapping[str, Any]) -> Artifact:
     """It is kept for others to fetch, and joins no draft."""
-    if len(text := json.dumps({**values, "origin": "published"})) > LARGEST:
-        raise InputError(f"The artifact is over {LARGEST >> 20} MB, the limit for one.")
+    if len(text := json.dumps({**values, "origin": "published"})) > limits.ARTIFACT:
+        raise InputError(f"The artifact is over {limits.size(limits.ARTIFACT)}, the limit for one.")
     try:
         given = Artifact.model_validate_json(text)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise InputError(
-            f"The artifact cannot be used: {': '.join(map(str, [*first['loc'], first['msg']]))}."
-        ) from error
+        raise InputError(f"The artifact cannot be used: {fault_of(error)}.") from error
     folder_name(given.scenario, "scenario name")
     artifact = given.model_copy(update={"id": given.id or digest(given.model_dump())[:16]})
     db = Database(place.database)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from autoctx.api.reading import database
 from autoctx.api.serving import bundle_of, scenario_name
 from autoctx.core.bundle import Bundle
 from autoctx.core.case import Case, mark_of
@@ -20,7 +21,14 @@ from autoctx.knowledge.search import trained_on, unseen_by
 from autoctx.launch.configuration import configure, routes_for
 from autoctx.launch.options import Limits, Options, checked
 from autoctx.launch.ownership import side_run
-from autoctx.launch.preparation import Prepared, is_plugin, known_names, prepare, with_functions
+from autoctx.launch.preparation import (
+    Prepared,
+    is_plugin,
+    known_names,
+    prepare,
+    with_functions,
+    without_functions,
+)
 from autoctx.providers.routing import parse_prices
 from autoctx.reports.events import EventLog, Listener
 from autoctx.retrieval.view import Viewer
@@ -43,7 +51,7 @@ class Sitting:
 
     @property
     def spend(self) -> Spend:
-        return Spend.of(self.contact.models.ledger.books.total)
+        return self.contact.models.ledger.books.spend
 
 
 @dataclass(frozen=True)
@@ -86,6 +94,8 @@ class Bench:
                 "Each of those rows is sealed or is an example in the bundle. Give others with --data."
             )
         with self.playing(kind, played, listener, seen=data is None) as sitting:  # its errors are shown
+            for warning in prepared.scenario.cautions:
+                sitting.log.warn(warning)
             yield replace(sitting, skipped=len(offered) - len(played))
 
     @contextmanager
@@ -105,9 +115,10 @@ class Bench:
             raise InputError(
                 f"--data is for scenarios whose cases are rows, and those of {self.name} are not."
             )
-        options, read = self.prepared.scenario.options, table.read_table(self.place.root / data)
+        options = self.prepared.scenario.options
+        read = table.read_table(self.place.path(data), options.columns.inputs)
         saved, header = options.columns, {column.casefold() for column in read.header}
-        group = saved.group if saved.group and saved.group.casefold() in header else None
+        group = saved.group if saved.group and read.column(saved.group) else None
         wanted = Columns(saved.inputs, saved.expected, group)
         if header == {"input", "expected"}:  # as in regressions.jsonl
             wanted = Columns(("input",), "expected")
@@ -126,10 +137,8 @@ def bench(
     """With `saved`, only limits may be given, and an agent or scorer that was given as a function."""
     values, functions = with_functions(given)
     if saved:
-        checked(
-            Limits, {key: value for key, value in values.items() if getattr(functions, key, None) is None}
-        )
-    options, db = checked(Options, values), Database(place.database, create=False)
+        checked(Limits, without_functions(given))
+    options, db = checked(Options, values), database(place)
     name = options.name or scenario_name(db, str(source))
     if saved and name not in known_names(place, db):
         scenarios.get(db, name)

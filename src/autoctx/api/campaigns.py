@@ -6,9 +6,10 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from autoctx.api.reading import database
 from autoctx.core.errors import InputError
 from autoctx.core.spend import Caps
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.flows import server
 from autoctx.launch import nightfall
 from autoctx.launch.campaign_file import checked_deadline
@@ -22,8 +23,6 @@ from autoctx.reports.morning import NightReport, report_of
 from autoctx.store import nights
 from autoctx.store.database import Database
 from autoctx.tasks.night import LiveNight
-
-Folder = str | Path | None
 
 
 @dataclass(frozen=True)
@@ -52,7 +51,7 @@ def schedule(file: str | Path, *, workspace: Folder = None) -> CampaignPlan:
     place, planned = Workspace(workspace), plan(file, workspace=workspace)
     if planned.next_start is None:
         raise InputError(f'{Path(file).name} has no schedule. Add `schedule: "22:00"` and a `timezone`.')
-    db, path = Database(place.database), place.show((place.root / Path(file).expanduser()).resolve())
+    db, path = Database(place.database), place.show(place.path(file).resolve())
     with db.transaction():
         for old in nights.schedules(db):
             if old.path == path:  # it may have been renamed
@@ -93,7 +92,7 @@ def resume_campaign(
         until = deadline and checked_deadline(deadline)
     except ValueError as error:
         raise InputError(f"--deadline cannot be {deadline!r}: {error}.") from error
-    night = nights.get(Database(place.database, create=False), name)
+    night = nights.get(database(place), name)
     return _hold(place, Wish(night=night.id, caps=budget, deadline=until), on_event)
 
 

@@ -23,7 +23,7 @@ class Listing:
     details: dict[str, object] = field(default_factory=dict)
 
 
-def names(db: Database, place: Workspace | None = None) -> list[str]:
+def names(db: Database, place: Workspace) -> list[str]:
     """Without what `improve` and `mission` stored, which is a run and nothing to run again."""
 
     def one_off(name: str) -> bool:
@@ -31,10 +31,14 @@ def names(db: Database, place: Workspace | None = None) -> list[str]:
         options = registry.options_of(saved.definition) if saved else None
         return bool(options and options.occasion)
 
-    return [name for name in known_names(place or Workspace(), db) if not one_off(name)]
+    return [name for name in known_names(place, db) if not one_off(name)]
 
 
-def listing(db: Database, place: Workspace | None = None) -> list[Listing]:
+def saved_names(db: Database) -> list[str]:
+    return scenarios.names(db)
+
+
+def listing(db: Database, place: Workspace) -> list[Listing]:
     """One broken plugin or spec does not hide the others."""
     found = []
     for name in names(db, place):
@@ -45,8 +49,8 @@ def listing(db: Database, place: Workspace | None = None) -> list[Listing]:
     return found
 
 
-def describe(db: Database, name: str, place: Workspace | None = None) -> Listing:
-    if not is_plugin(db, name) and (found := spec_source.find(place or Workspace(), db, name)):
+def describe(db: Database, name: str, place: Workspace) -> Listing:
+    if not is_plugin(db, name) and (found := spec_source.find(place, db, name)):
         saved = scenarios.find(db, found.name)
         served = scenarios.served(db, found.name) if saved else None
         return Listing(found.name, found.spec.family, found.spec.description, served, _of_spec(found))

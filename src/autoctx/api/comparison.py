@@ -8,20 +8,20 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import Bench, Sitting, bench
-from autoctx.api.evaluation import caution, errors_of, estimate
+from autoctx.api.evaluation import errors_of, estimate
 from autoctx.api.loading import served_file
 from autoctx.core.bundle import Bundle, Component
 from autoctx.core.case import Outcome
 from autoctx.core.errors import Halt, InputError
+from autoctx.core.reading import read_text
 from autoctx.core.spend import Spend
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates import intervals
 from autoctx.launch.ownership import cut_short
 from autoctx.providers.agents.commands import DIALECTS
 from autoctx.reports.events import Listener
 from autoctx.scenarios import registry
 from autoctx.scenarios.data.guidance import Guidance
-from autoctx.scenarios.data.table import read_text
 
 BLOCK = 20
 WITHOUT = "without"
@@ -70,7 +70,7 @@ def compare(
     data: str | Path | None = None,
     bundle: str = "none",
     cases: int | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **options: Any,
 ) -> Comparison:
@@ -88,7 +88,6 @@ def compare(
         named = {name: _contender(setup, name, bundle) for name in names} or _with_and_without(setup)
         names, tested = list(named), list(named.values())
         with setup.sitting("compare", tested, data, on_event) as sitting:
-            caution(sitting)
             outcomes, note = _play(sitting, tested, cases)
     played = sitting.cases[: len(outcomes[0])]
     results = [
@@ -134,7 +133,7 @@ def _with_and_without(setup: Bench) -> dict[str, Bundle]:
 
 
 def _contender(setup: Bench, name: str, base: str) -> Bundle:
-    path, game = setup.place.root / name, setup.prepared.scenario.space is not None
+    path, game = setup.place.path(name), setup.prepared.scenario.space is not None
     if not path.is_file() and name == WITHOUT and not game:
         found = Bundle(tuple(setup.bundle("none").of("choices")))
     elif not path.is_file() and re.fullmatch(r"served|draft|none|[0-9a-f]{4,32}", name):

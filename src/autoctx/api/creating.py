@@ -5,20 +5,19 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
 from typing import Any
 
+from autoctx.api.reading import database
 from autoctx.core import wording
 from autoctx.core.errors import InputError
 from autoctx.core.rubric import Panel
-from autoctx.core.run import Definition
 from autoctx.core.spend import Charge, Spend
 from autoctx.core.text import storable
-from autoctx.core.workspace import Workspace, folder_name
+from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.launch.authoring.author import Author, Unwritten, writing_route
 from autoctx.launch.authoring.environment import write_environment
 from autoctx.launch.authoring.task import FEWEST_CASES, write_task
-from autoctx.launch.configuration import routes_for, settle
+from autoctx.launch.configuration import routes_for, settle_aside
 from autoctx.launch.options import Options, checked
 from autoctx.launch.ownership import side_run
 from autoctx.launch.preparation import NO_MODEL, judges, known_names, panel_for
@@ -27,7 +26,6 @@ from autoctx.reports.events import Listener
 from autoctx.scenarios import spec_files
 from autoctx.scenarios.judge.spec import FAMILY
 from autoctx.scenarios.spec import Spec, to_yaml
-from autoctx.store.database import Database
 
 CASES, MOST_CASES = 48, 1000
 NOTHING = Spend.of(Charge())
@@ -56,7 +54,7 @@ def names_for(goal: str) -> Iterator[str]:
 
 
 def _free_name(place: Workspace, name: str | None, subject: str) -> str:
-    taken = known_names(place, Database(place.database, create=False))
+    taken = known_names(place, database(place))
     if name is None:
         return next(one for one in names_for(subject) if one not in taken)
     if folder_name(name, "scenario name") in taken:
@@ -85,7 +83,7 @@ def create_scenario(
     family: str | None = None,
     name: str | None = None,
     cases: int | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Created:
@@ -128,9 +126,7 @@ def design(
         raise InputError(f"Writing a scenario {NO_MODEL}{hint}")
     name, route = _free_name(place, name, goal), writing_route(architect)
     panel = panel_for(place, options.price) if family in (None, FAMILY) else None
-    config = settle(
-        place.settings, Definition(name, "", "{}", "", ""), {"architect": route, **judges(panel)}, options
-    )
+    config = settle_aside(place.settings, name, {"architect": route, **judges(panel)}, options)
     with side_run(place, "design", config, "", listener) as (log, models):
         author = Author(goal, route, models, log, config.seed)
         chosen = family or author.family()
@@ -145,7 +141,7 @@ def design(
     marked = spec.model_copy(
         update={"name": name, "description": goal, "written_by": f"the model {route.model}"}
     )
-    return save(place, name, to_yaml(marked), Spend.of(models.ledger.books.total))
+    return save(place, name, to_yaml(marked), models.ledger.books.spend)
 
 
 def _written(author: Author, family: str, name: str, cases: int, panel: Panel | None) -> Spec:

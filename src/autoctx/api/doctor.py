@@ -5,20 +5,18 @@ import urllib.error
 import urllib.request
 from contextlib import closing
 from dataclasses import dataclass
-from importlib.util import find_spec
 
+from autoctx.core import extras
 from autoctx.core.errors import AutoctxError, CallError
 from autoctx.core.route import AUDITOR, ROLES, Role, Route
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
 from autoctx.executors.sandbox import Sandbox
 from autoctx.flows.server import served_by_up
-from autoctx.launch.executor import EXTRAS
 from autoctx.ledger.agent_cli import AgentCli
 from autoctx.providers import prices, routing
 from autoctx.providers.agents.commands import DIALECTS
 from autoctx.providers.client import connect
-from autoctx.providers.local import extras
 from autoctx.scenarios import registry
 from autoctx.scenarios.studies.project import can_fence
 from autoctx.store.database import Database
@@ -131,12 +129,10 @@ def _sandbox() -> Check:
 
 def _extras() -> Check:
     """None is needed by every user, so a missing one is no failure."""
-    needs = extras.PACKAGES | {extra: (package,) for package, extra in EXTRAS.values()}
-    needs |= {"embeddings": ("onnxruntime", "tokenizers"), "kernels": ("torch", "triton")}
-    present = [extra for extra, packages in sorted(needs.items()) if all(map(find_spec, packages))]
-    absent = sorted(needs.keys() - present) + ["bubblewrap, which fences kernels and experiments"] * (
-        not can_fence()
-    )
+    present = [extra for extra in extras.MODULES if not extras.missing(extra)]
+    absent = [extra for extra in extras.MODULES if extra not in present]
+    if not can_fence():
+        absent.append("bubblewrap, which fences kernels and experiments")
     return Check(
         "extras", True, f"installed: {', '.join(present) or 'none'}; missing: {', '.join(absent) or 'none'}"
     )

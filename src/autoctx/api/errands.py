@@ -75,6 +75,11 @@ def standing(db: Database, job_id: str) -> Standing:
         return _of_run(db, job_id, "run", job.scenario if job else run.scenario, job_id, run.status)
 
 
+def standings(db: Database, kind: Kind, subject: str | None) -> list[Standing]:
+    with db.transaction():
+        return [_of_errand(db, errand) for errand in errands.of_kind(db, kind, subject)]
+
+
 def _of_errand(db: Database, errand: Errand) -> Standing:
     live, run_id = errands.is_live(db, errand), errand.arguments.get("run_id")
     if errand.error is not None:

@@ -7,10 +7,9 @@ from typing import Any
 from autoctx.api.bench import Sitting, bench
 from autoctx.core.case import Case, Outcome
 from autoctx.core.spend import Spend
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates import intervals
 from autoctx.reports.events import Listener
-from autoctx.scenarios.data.repo_scenario import RepoScenario
 
 
 @dataclass(frozen=True)
@@ -34,7 +33,7 @@ def evaluate(
     *,
     data: str | Path | None = None,
     bundle: str = "served",
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Evaluation:
@@ -42,7 +41,6 @@ def evaluate(
     with bench(Workspace(workspace), scenario, limits) as setup:
         tested = setup.bundle(bundle)
         with setup.sitting("evaluate", [tested], data, on_event) as sitting:
-            caution(sitting)
             played, outcomes = sitting.cases, sitting.contact.outcomes(tested, sitting.cases)
     unscored = sum(outcome.score is None for outcome in outcomes)
     figures = *estimate(played, outcomes), len(played), unscored, sitting.skipped
@@ -54,17 +52,9 @@ def estimate(played: list[Case], outcomes: list[Outcome]) -> tuple[float | None,
     return astuple(intervals.score(scores)) if scores else (None, None, None)
 
 
-def caution(sitting: Sitting) -> None:
-    for warning in sitting.contact.scenario.cautions:
-        sitting.log.warn(warning)
-
-
 def errors_of(outcomes: list[Outcome], sitting: Sitting) -> list[str]:
     errors = list(dict.fromkeys(outcome.feedback for outcome in outcomes if outcome.error))[:3]
-    if (
-        isinstance(sitting.contact.scenario, RepoScenario)
-        and not errors
-        and not any(o.score for o in outcomes)
-    ):
-        return [f"No attempt passed, so the check itself may be at fault. {o.feedback}" for o in outcomes[:1]]
+    suspect = sitting.contact.scenario.if_none_pass
+    if suspect and not errors and not any(outcome.score for outcome in outcomes):
+        return [f"{suspect} {outcome.feedback}" for outcome in outcomes[:1]]
     return errors

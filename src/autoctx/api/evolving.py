@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api import running
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.launch import studies
 from autoctx.launch.options import parted
 from autoctx.reports.events import Listener
@@ -12,7 +12,7 @@ from autoctx.reports.result import RunResult
 
 
 def evolve(
-    file: str | Path, *, workspace: str | Path | None = None, on_event: Listener | None = None, **options: Any
+    file: str | Path, *, workspace: Folder = None, on_event: Listener | None = None, **options: Any
 ) -> RunResult:
     """`command`, `metric` and `minimize` are required. The others are the flags of `autoctx evolve`."""
     place, (flags, rest) = Workspace(workspace), parted(studies.ProgramFlags, options)

@@ -5,11 +5,12 @@ from pathlib import Path
 from typing import Literal, get_args
 
 from autoctx.api.loading import HAS_TOOLS
+from autoctx.api.reading import database
 from autoctx.api.serving import bundle_of, scenario_name
 from autoctx.core.bundle import Bundle
 from autoctx.core.context import Context
 from autoctx.core.errors import InputError
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.launch import spec_source
 from autoctx.packages import agents_md, skill
 from autoctx.packages.package import Package
@@ -41,13 +42,13 @@ def export(
     draft: bool = False,
     format: Format = "json",
     output: str | Path | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
 ) -> Exported:
     """What is served, or what was when the run ended. JSON is written only where `output` says."""
     if format not in get_args(Format):
         raise InputError(f"--format must be one of {', '.join(get_args(Format))}, not {format!r}.")
     place = Workspace(workspace)
-    db = Database(place.database, create=False)
+    db = database(place)
     name, bundle = _chosen(place, db, scenario, run_id, draft)
     package, warnings = package_of(place, db, name, bundle), []
     saved = scenarios.find(db, name)
@@ -102,7 +103,7 @@ def _write(place: Workspace, package: Package, format: Format, output: str | Pat
     defaults = {"skill": "skills", "pi-package": f"{name}-pi-package", "agents-md": "AGENTS.md"}
     if (given := output or defaults.get(format)) is None:
         return None
-    path = place.root / Path(given).expanduser()
+    path = place.path(given)
     if format == "skill":
         skill.write_skill(path := skill.folder_for(path, name), package, place.root)
     elif format == "pi-package":

@@ -6,7 +6,7 @@ from autoctx.api.view import View
 from autoctx.core.case import Attempt, Case, Outcome
 from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
-from autoctx.core.run import Generation, RunConfig
+from autoctx.core.run import Generation
 from autoctx.scenarios import registry
 from autoctx.store import generations, human_scores, runs
 from autoctx.store.database import Database
@@ -41,7 +41,7 @@ def generation_view(db: Database, run_id: str, number: int) -> GenerationView:
         if not rows or rows[0].generation_index != number:
             raise InputError(f"The run {run_id} has not finished a generation {number}.")
         config, stored = (
-            decode(RunConfig, runs.state(db, run_id).config),
+            runs.config(db, run_id),
             generations.attempts(db, run_id, number),
         )
         options, plugin = registry.options_of(config.definition), config.definition.plugin

@@ -8,7 +8,6 @@ from typing import Any
 from autoctx.core.audit import Hold
 from autoctx.core.codec import encode
 from autoctx.core.errors import InputError
-from autoctx.core.run import RunConfig
 from autoctx.core.spend import Caps
 from autoctx.core.verdict import Decision
 from autoctx.core.workspace import Workspace
@@ -17,6 +16,7 @@ from autoctx.launch.configuration import auditor_for, check_routes
 from autoctx.launch.opening import check_new_caps
 from autoctx.launch.options import Limits, checked
 from autoctx.launch.ownership import side_run
+from autoctx.providers.routing import price_flags
 from autoctx.reports.events import Listener
 from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.morning import write_report
@@ -102,7 +102,7 @@ def audit(
 def _audit(
     place: Workspace, db: Database, trial: Trial, hold: Hold, given: Limits, listener: Listener | None
 ) -> None:
-    config = winners.config_of(db, trial)
+    config = runs.config(db, trial.run_id)
     with ExitStack() as stack:
         owners = [
             ("audit", str(trial.id)),
@@ -114,18 +114,13 @@ def _audit(
                     f"The {kind} of {trial.scenario} is running. Wait for it to end, or stop it."
                 )
             stack.callback(lock.release)
-        prices = _prices(config) + given.price
+        prices = price_flags([config.safeguards.auditor]) + given.price
         route = None if hold.mode == "rules" else auditor_for(place.settings, config, prices)
         caps = _what_is_left(db, config.night, given) if config.night else given.caps()
         check_routes(place.settings, [route] if route else [], caps)
         config = replace(config, caps=caps, safeguards=replace(config.safeguards, auditor=route))
         with side_run(place, "audit", config, trial.epoch, listener) as (log, models):
             examine(log, models, trial, hold.mode, config.safeguards, registry.task_of(config.definition))
-
-
-def _prices(config: RunConfig) -> list[str]:
-    route = config.safeguards.auditor
-    return [f"{route.model}={route.price[0]:f}/{route.price[1]:f}"] if route and route.price else []
 
 
 def _what_is_left(db: Database, night_id: str, given: Limits) -> Caps:

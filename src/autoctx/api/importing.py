@@ -7,13 +7,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, get_args
 
+from autoctx.api.reading import database
 from autoctx.api.serving import bundle_of
 from autoctx.core.bundle import SINGLE, WORKED, Bundle, Component, Delta, tally
 from autoctx.core.case import mark_of
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import digest
 from autoctx.core.settings import PREFIX
-from autoctx.core.workspace import Workspace, folder_name
+from autoctx.core.strategy import StrategySpace
+from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.knowledge import adoption
 from autoctx.knowledge.growth import Policy, indexing, standing_tokens
 from autoctx.launch.preparation import is_plugin, known_names
@@ -59,12 +61,25 @@ class Imported:
         return lines + (steps if self.added != "nothing" or retired else [])
 
 
+@dataclass(frozen=True)
+class _Target:
+    """The scenario that takes a package, as it stands beforehand."""
+
+    name: str
+    runnable: bool
+    space: StrategySpace | None
+    baseline: Bundle | None
+    draft: Bundle
+    waiting: list[str]
+    """The edits that have had no round."""
+
+
 def import_package(
     package: str | Path | Mapping[str, object],
     *,
     scenario: str | None = None,
     conflict: Conflict = "merge",
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
 ) -> Imported:
     """`package` is a file, a folder, or a package's JSON as an object. `scenario` replaces its own name."""
     if conflict not in get_args(Conflict):
@@ -73,45 +88,20 @@ def import_package(
     if isinstance(package, Mapping):
         offer = reading.from_json(json.dumps(package), "The package")
     else:
-        offer = reading.from_path(place.root / Path(package).expanduser(), scenario)
-    name = folder_name(scenario or offer.package.scenario_name, "scenario name")
-    db, policy = Database(place.database, create=False), Policy.of(place.settings)
-    plugin, known = (
-        registry.load_plugin(name) if is_plugin(db, name) else None,
-        name in known_names(place, db),
-    )
-    scanned = scan(offer.components, plugin.space if plugin else None, policy)
-    spec = None if known else _spec(offer.package, name)
-
-    saved, remembered = scenarios.find(db, name), name in scenarios.remembered(db)
-    current = bundle_of(place, db, name, "draft", recorded=False) if known or remembered else Bundle()
-    baseline = bundles.load(db, saved.baseline) if saved else plugin.baseline() if plugin else None
-    if conflict == "skip" and current != (baseline or Bundle()):
+        offer = reading.from_path(place.path(package), scenario)
+    target = _target(place, folder_name(scenario or offer.package.scenario_name, "scenario name"))
+    name, policy = target.name, Policy.of(place.settings)
+    scanned = scan(offer.components, target.space, policy)
+    spec = None if target.runnable else _spec(offer.package, name)
+    if conflict == "skip" and target.draft != (target.baseline or Bundle()):
         why = f"{name} has a draft of its own, so the package was skipped."
-        return Imported(name, conflict, "nothing", "nothing", current.digest, notices=[why])
-    afresh = baseline is None and (conflict == "overwrite" or not adoption.untried(db, name)[0])
-    base = Bundle(tuple(scanned.inert)) if afresh else current
-    scanned.left_out += [_unused(c) for c in scanned.inert if c not in base.components]
-    offer.notices.extend(
-        f"Kept only to be read: {_unused(c)}" for c in scanned.inert if afresh and not c.pinned
-    )
-    edited = _joined(base, scanned, conflict, policy)
-
-    db = Database(place.database)
-    with db.transaction():
-        if afresh:
-            scenarios.mark_tried(db, name, adoption.untried(db, name)[0])
-        if afresh or edited != base:
-            _store_edit(db, name, base, edited)
-        draft = adoption.current_draft(db, name, policy, recorded=False, baseline=baseline)
-        whole = {*draft.components} <= {*scanned.inert, *scanned.joining, *(baseline or Bundle()).components}
-        content, own = offer.package.to_json(), draft.digest if whole and not scanned.left_out else None
-        artifacts.add(db, artifacts.Stored(digest(content), name, artifacts.PACKAGE, content, own))
+        return Imported(name, conflict, "nothing", "nothing", target.draft.digest, notices=[why])
+    draft = _take(place, target, offer, scanned, conflict, policy)
     path = place.root / spec_files.FOLDER / f"{name}.yaml"
     if spec:
         files.write(path, spec)
-    write_knowledge(place, db, name)
-    added, retired = draft.changes_from(current)
+    write_knowledge(place, Database(place.database), name)
+    added, retired = draft.changes_from(target.draft)
     return Imported(
         name,
         conflict,
@@ -121,8 +111,52 @@ def import_package(
         scanned.left_out,
         offer.notices,
         place.show(path) if spec else None,
-        runnable=known or bool(spec),
+        runnable=target.runnable or bool(spec),
     )
+
+
+def _target(place: Workspace, name: str) -> _Target:
+    db = database(place)
+    plugin = registry.load_plugin(name) if is_plugin(db, name) else None
+    saved, runnable = scenarios.find(db, name), name in known_names(place, db)
+    has_draft = runnable or name in scenarios.remembered(db)
+    return _Target(
+        name=name,
+        runnable=runnable,
+        space=plugin.space if plugin else None,
+        baseline=bundles.load(db, saved.baseline) if saved else plugin.baseline() if plugin else None,
+        draft=bundle_of(place, db, name, "draft", recorded=False) if has_draft else Bundle(),
+        waiting=adoption.untried(db, name)[0],
+    )
+
+
+def _take(
+    place: Workspace,
+    target: _Target,
+    offer: reading.Offer,
+    scanned: Scanned,
+    conflict: Conflict,
+    policy: Policy,
+) -> Bundle:
+    """Returns the new draft. What is not taken is told in `scanned` and `offer`."""
+    name, baseline = target.name, target.baseline
+    afresh = baseline is None and (conflict == "overwrite" or not target.waiting)
+    base = Bundle(tuple(scanned.inert)) if afresh else target.draft
+    scanned.left_out += [_unused(c) for c in scanned.inert if c not in base.components]
+    offer.notices.extend(
+        f"Kept only to be read: {_unused(c)}" for c in scanned.inert if afresh and not c.pinned
+    )
+    edited, db = _joined(base, scanned, conflict, policy), Database(place.database)
+    with db.transaction():
+        if afresh:
+            scenarios.mark_tried(db, name, target.waiting)
+        if afresh or edited != base:
+            _store_edit(db, name, base, edited)
+        draft = adoption.current_draft(db, name, policy, recorded=False, baseline=baseline)
+        whole = {*draft.components} <= {*scanned.inert, *scanned.joining, *(baseline or Bundle()).components}
+        content, own = offer.package.to_json(), draft.digest if whole and not scanned.left_out else None
+        artifacts.add(db, artifacts.Stored(digest(content), name, artifacts.PACKAGE, content, own))
+    return draft
 
 
 def _unused(component: Component) -> str:

@@ -6,20 +6,19 @@ from dataclasses import astuple, dataclass, replace
 from itertools import pairwise
 
 from autoctx.api.loading import served_file
+from autoctx.core import extras
 from autoctx.core.case import by_unit
 from autoctx.core.errors import InputError
 from autoctx.core.student import folder_of, routing_of
 from autoctx.core.verdict import WON
 from autoctx.core.workspace import Workspace
 from autoctx.gates import budget, promotion
-from autoctx.knowledge import winners
-from autoctx.providers.local import extras
 from autoctx.reports.events import EventLog, rewrite_stream
 from autoctx.reports.git_history import write_history
 from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.morning import write_report
 from autoctx.reports.run_files import write_run
-from autoctx.store import bundles, cases, claims, holds, nights, runs, scenarios, trials
+from autoctx.store import bundles, cases, claims, copies, holds, nights, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.trials import Trial
 
@@ -36,6 +35,7 @@ class Verification:
 def verify(workspace: Workspace, db: Database) -> Verification:
     problems: list[str] = []
     with db.transaction():
+        copies.read_through(db)
         known, held = bundles.load_all(db), trials.every(db)
         problems += [
             f"bundle {digest} does not match its digest" for digest, b in known.items() if b.digest != digest
@@ -87,7 +87,7 @@ def _trial_problems(db: Database, trial: Trial, held: list[Trial]) -> Iterator[s
     allowed = budget.trial_level(
         (other.promoted_by(trial.created_at) for other in earlier if other.run_id == trial.run_id),
         (other.promoted_by(trial.created_at) for other in earlier if other.id in shared),
-        winners.config_of(db, trial).false_promotions,
+        runs.config(db, trial.run_id).false_promotions,
     )
     if not math.isclose(trial.level, allowed):
         yield f"its level is {trial.level:.3g}, and the budget gave {allowed:.3g}"
@@ -107,7 +107,7 @@ def _serving_problems(workspace: Workspace, db: Database, name: str, held: list[
             yield f"{serving.bundle} was promoted, but no trial shows it beating what was served"
     if routing := routing_of(bundles.load(db, servings[-1].bundle)):
         try:
-            extras.installed("torch")
+            extras.installed_backend("torch")
             from autoctx.providers.local import checkpoint
 
             checkpoint.read(folder_of(workspace.root, routing.model), routing.model)

@@ -3,15 +3,15 @@
 import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from autoctx.api import creating
 from autoctx.api.bench import bench
+from autoctx.api.reading import database
 from autoctx.core.case import Case
 from autoctx.core.errors import AutoctxError, InputError
 from autoctx.core.spend import Spend
-from autoctx.core.workspace import Workspace, folder_name
+from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.launch.spec_source import judged_task
 from autoctx.reports.best_output import best_of
 from autoctx.scenarios import spec_files
@@ -75,12 +75,10 @@ def remove(place: Workspace, db: Database, name: str) -> str:
     return place.show(path.rename(kept))
 
 
-def generate(
-    name: str, input: str | None, *, workspace: str | Path | None = None, **limits: Any
-) -> Generated:
+def generate(name: str, input: str | None, *, workspace: Folder = None, **limits: Any) -> Generated:
     """One answer by the scenario's agent with the served context, and its score."""
     place = Workspace(workspace)
-    spec = spec_of(place, Database(place.database, create=False), name)
+    spec = spec_of(place, database(place), name)
     with bench(place, name, limits) as setup:
         asked = [Case(input or spec.prompt)]
         with setup.playing("evaluate", asked, None, seen=True) as sitting:

@@ -3,18 +3,16 @@
 import math
 from contextlib import closing
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from autoctx.core.case import Case
 from autoctx.core.errors import AutoctxError, CallError, InputError
 from autoctx.core.rubric import HumanScore, JudgeCheck
-from autoctx.core.run import Definition
 from autoctx.core.spend import Spend
 from autoctx.core.text import storable
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.executors.processes import Processes
-from autoctx.launch.configuration import settle
+from autoctx.launch.configuration import settle_aside
 from autoctx.launch.described import rubric_of
 from autoctx.launch.options import Limits, Options, checked
 from autoctx.launch.ownership import side_run
@@ -64,7 +62,7 @@ def _task(place: Workspace, task_prompt: str | None, rubric: str | TaskSpec) -> 
     return spec or TaskSpec(task_prompt=given, judge_rubric=found.text), given
 
 
-def _routed(workspace: str | Path | None, provider: str | None, model: str | None, *roles: str) -> Workspace:
+def _routed(workspace: Folder, provider: str | None, model: str | None, *roles: str) -> Workspace:
     place = Workspace(workspace)
     place.settings.override("--provider", provider, *(f"{role}_PROVIDER" for role in roles))
     place.settings.override("--model", model, *(f"MODEL_{role}" for role in roles))
@@ -87,7 +85,7 @@ def judge(
     verify_cmd: str | None = None,
     human_score: float | None = None,
     check: bool = False,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Judgement:
@@ -107,7 +105,7 @@ def judge(
         Judge(replace(panel, samples=samples or panel.samples), spec.rubric, spec.prompt),
         Case(text),
     )
-    config = settle(place.settings, Definition("judge", "", "{}", "", ""), judges(panel), options)
+    config = settle_aside(place.settings, "judge", judges(panel), options)
     with closing(Processes(place.root, place.settings.environ)) as processes:
         verifier = Verifier(verify_cmd, processes, DataOptions().program_timeout) if verify_cmd else None
         with side_run(place, "judge", config, grader.identity, on_event) as (log, models):
@@ -141,7 +139,7 @@ def judge(
         human_score=human_score,
         check=checked_judge,
         model=panel.judge.model,
-        spend=Spend.of(models.ledger.books.total),
+        spend=models.ledger.books.spend,
     )
 
 
@@ -163,7 +161,7 @@ def revise(
     provider: str | None = None,
     model: str | None = None,
     run_id: str | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> RunResult:

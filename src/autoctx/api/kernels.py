@@ -7,12 +7,12 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
+from autoctx.api.reading import database
 from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import seeded
-from autoctx.core.run import RunConfig
-from autoctx.core.spend import Spend
-from autoctx.core.workspace import Workspace
+from autoctx.core.reading import read_text
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.launch import studies
 from autoctx.launch.options import Limits, checked, parted
 from autoctx.launch.ownership import side_run
@@ -20,16 +20,12 @@ from autoctx.reports.events import EventLog, Listener
 from autoctx.reports.result import RunResult, result_of
 from autoctx.reports.run_files import write_run
 from autoctx.scenarios import registry
-from autoctx.scenarios.data.table import read_text
 from autoctx.scenarios.kernels import measuring, shapes
 from autoctx.scenarios.kernels.measuring import Measurement
 from autoctx.scenarios.kernels.study import PRIMARY_SHAPES, KernelOptions, KernelStudy
 from autoctx.scenarios.studies.study import source_of
 from autoctx.store import bundles, runs, trials
-from autoctx.store.database import Database
 from autoctx.tasks.transfer import crossings, try_crossing
-
-Folder = str | Path | None
 
 
 @dataclass(frozen=True)
@@ -61,7 +57,7 @@ def kernel_bench(
     """A wrong kernel is a result. The options are `device`, `dtype` and `timeout`."""
     place, flags = Workspace(workspace), checked(studies.KernelFlags, options | {"family": family})
     source, executor = (
-        read_text(place.root / Path(file).expanduser()),
+        read_text(place.path(file)),
         studies.kernel_executor(place, flags.device),
     )
     if executor.rental:
@@ -89,9 +85,9 @@ def kernel_transfer(
 ) -> RunResult:
     """Holds the transfer trials that today's executor allows: on other hardware, the cross-hardware one."""
     place = Workspace(workspace)
-    db = Database(place.database, create=False)
+    db = database(place)
     promoted, state = result_of(db, run_id).promoted, runs.state(db, run_id)
-    config, caps = decode(RunConfig, state.config), checked(Limits, limits).caps()
+    config, caps = runs.config(db, run_id), checked(Limits, limits).caps()
     if config.definition.plugin != registry.KERNEL or not promoted or state.trial is None:
         raise InputError(f"The run {run_id} has promoted no kernel, so there is no gain to try elsewhere.")
     home, trial = decode(KernelOptions, config.definition.options), trials.get(db, state.trial)
@@ -101,6 +97,6 @@ def kernel_transfer(
     with side_run(place, "transfer", config, KernelStudy(home).epoch, on_event) as (log, models):
         for crossing in crossings(home, hardware, *sources):
             try_crossing(EventLog(place, log.db, run_id, on_event), models, trial.candidate, crossing)
-        spent = Spend.of(models.ledger.books.total)
+        spent = models.ledger.books.spend
     write_run(place, log.db, run_id)
     return replace(result_of(log.db, run_id), spend=spent)

@@ -6,12 +6,14 @@ from collections.abc import Callable, Sequence
 from functools import lru_cache
 from pathlib import Path
 
+from autoctx.core import limits
 from autoctx.core.bundle import BUNDLE_VERSIONS, ENTRIES, Bundle, Component
 from autoctx.core.context import Context
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_bytes, read_json
 from autoctx.core.student import routing_of
 from autoctx.core.text import brief
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.retrieval.query import Query
 from autoctx.retrieval.view import entries_of, view
 
@@ -30,7 +32,7 @@ def load_context(
     subtask: str = "",
     topic: str | None = None,
     entry: str | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
 ) -> Context:
     """`source` is a scenario's name, or the path of an exported package or of a copy of `active.json`.
 
@@ -51,7 +53,7 @@ def answer(
     query: str,
     agent: Callable[[str, Context], str] | None = None,
     *,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
 ) -> str:
     """Answers as the trial did: by the student, or by `agent(input, context)` with the served tools.
 
@@ -102,20 +104,20 @@ def context_of(bundle: Bundle, query: Query, topic: str | None = None, entry: st
 
 
 def served_file(place: Workspace, source: str | Path) -> Bundle:
-    path = next((p for p in (place.active_file(str(source)), place.root / source) if p.is_file()), None)
+    path = next((p for p in (place.active_file(str(source)), place.path(source)) if p.is_file()), None)
     if path is None:
         raise InputError(
-            f"{str(source)!r} is neither a file nor a scenario under {place.knowledge}. Run it first, or "
-            "restore its files with `autoctx rebuild`."
+            f"{str(source)!r} is neither a file nor a scenario under {place.knowledge}. Run it first, "
+            "name its folder with workspace=, or restore its files with `autoctx rebuild`."
         )
-    return _parse(path, path.read_bytes())
+    return _parse(path, read_bytes(path, limits.DATA_FILE))
 
 
 @lru_cache(maxsize=8)
 def _parse(path: Path, content: bytes) -> Bundle:
     """Cached by content, so that a promotion is noticed at once and nothing else is parsed twice."""
     try:
-        stored = json.loads(content)
+        stored = read_json(content)
         stored = stored.get("bundle") or stored
         if stored["format_version"] not in BUNDLE_VERSIONS:
             raise InputError(

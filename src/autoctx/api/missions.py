@@ -1,7 +1,6 @@
 """Repeats an agent on a goal until a verifier passes. It is a run like any other, so it stops and resumes."""
 
 import uuid
-from pathlib import Path
 from typing import Any
 
 from autoctx.api import running
@@ -9,7 +8,7 @@ from autoctx.core.case import Case
 from autoctx.core.errors import InputError
 from autoctx.core.spend import Caps
 from autoctx.core.text import storable
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.launch.configuration import new_run_id
 from autoctx.launch.described import Described, refuse_unused, with_agent
 from autoctx.launch.options import FOR_ROWS, Options, checked
@@ -27,7 +26,7 @@ def mission(
     goal: str,
     *,
     verify_cmd: str,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **options: Any,
 ) -> RunResult:

@@ -33,6 +33,11 @@ def listing(db: Database) -> list[Listed]:
     ]
 
 
+def names_night(db: Database, name: str) -> bool:
+    """Where a name may be a run's too, the run wins."""
+    return not runs.exists(db, name) and nights.find(db, name) is not None
+
+
 def status(db: Database, name: str) -> tuple[NightReport, str]:
     """The report as it stands, and the same as Markdown."""
     night = nights.get(db, name)

@@ -4,17 +4,17 @@ import json
 from collections.abc import Mapping
 from contextlib import closing
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 from autoctx.api.artifacts import harnesses
 from autoctx.api.bench import bench
 from autoctx.api.evaluation import estimate
+from autoctx.api.reading import database
 from autoctx.core.bundle import Bundle, strategy_component
 from autoctx.core.case import Case, Outcome
 from autoctx.core.errors import CallError, InputError
 from autoctx.core.strategy import StrategySpace
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.executors.sandbox import Sandbox
 from autoctx.launch.preparation import is_plugin
 from autoctx.scenarios import registry
@@ -87,11 +87,11 @@ def play(
     seeds: range,
     *,
     against_served: bool = False,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     **limits: Any,
 ) -> Played:
     place = Workspace(workspace)
-    checked = validate(Database(place.database, create=False), name, strategy)
+    checked = validate(database(place), name, strategy)
     if checked.strategy is None:
         raise InputError(f"That strategy is not allowed: {checked.reason}.")
     with bench(place, name, limits) as setup:

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any
 
 from autoctx.api import running
@@ -13,7 +12,7 @@ from autoctx.core.memory import Finding, Retirement
 from autoctx.core.run import now
 from autoctx.core.spend import Spend
 from autoctx.core.text import brief
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.knowledge.inheritance import outdated
 from autoctx.launch.options import caps_left
 from autoctx.memory import sharing
@@ -45,7 +44,7 @@ def prune(
     scenario: str,
     *,
     dry_run: bool = False,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Pruning:

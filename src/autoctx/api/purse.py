@@ -8,11 +8,10 @@ from dataclasses import dataclass
 from typing import Any
 
 from autoctx.api import errands as running
-from autoctx.api import queueing
-from autoctx.core.codec import decode
+from autoctx.api import held, queueing
 from autoctx.core.errors import InputError
-from autoctx.core.run import RunConfig
 from autoctx.core.spend import Caps, Charge
+from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace
 from autoctx.launch.configuration import new_run_id
 from autoctx.launch.ownership import meter
@@ -41,13 +40,13 @@ class _Hold:
 
 class Purse:
     def __init__(self, caps: Caps) -> None:
-        self.caps: Share = {cap: limit for cap, limit in vars(caps).items() if limit is not None}
+        self.caps: Share = caps.limits
         self._settled, self._holds, self._lock = Charge(), list[_Hold](), threading.RLock()
 
     def left(self, place: Workspace) -> Share:
         """What is neither spent nor promised to work that is still going on."""
         with self._lock:
-            db = Database(place.database, create=False)
+            db = held.database(place)
             for hold in list(self._holds):
                 if hold.ended and (charge := hold.ended(db)) is not None:
                     self._settled = self._settled.plus(charge)
@@ -64,7 +63,7 @@ class Purse:
                 share.setdefault(cap, left / 2 if cap == "max_usd" else max(1, math.ceil(left / 2)))
                 if share[cap] > left:
                     raise InputError(
-                        f"This server was started with --{cap.replace('_', '-')} {self.caps[cap]:g}, and "
+                        f"This server was started with {flag(cap)} {self.caps[cap]:g}, and "
                         f"{left:g} is free. Ask for less, wait for a job to end, or have a person raise it."
                     )
             self._holds.append(hold := _Hold(share))
@@ -104,8 +103,8 @@ class Purse:
 
 def _beyond(place: Workspace, run_id: str, share: Share, asked: Asked) -> Share:
     """A run's caps count from its start. One of its own that is tighter stays, unless more is asked for."""
-    db, caps = Database(place.database, create=False), dict[str, float]()
-    spent, own = claims.total(db, run_id), decode(RunConfig, runs.state(db, run_id).config).caps
+    db, caps = held.database(place), dict[str, float]()
+    spent, own = claims.total(db, run_id), runs.config(db, run_id).caps
     for cap, amount in share.items():
         limit, before = round(spent.by_cap[cap] + amount, 10), getattr(own, cap)
         caps[cap] = limit if asked.get(cap) is not None or before is None else min(limit, before)

@@ -24,6 +24,7 @@ class RunStatus:
 
 
 def database(workspace: Workspace) -> Database:
+    """For a look that leaves no empty database behind."""
     return Database(workspace.database, create=False)
 
 
@@ -56,6 +57,10 @@ def pick_generation(state: RunStatus, number: int | None, best: bool) -> Generat
     if best:
         return max(state.generations, key=lambda g: (g.gate_decision == "advance", g.elo), default=None)
     return state.latest_generation
+
+
+def has_run(db: Database, run_id: str) -> bool:
+    return runs.exists(db, run_id)
 
 
 def all_runs(db: Database) -> list[Run]:

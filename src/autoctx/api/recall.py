@@ -1,14 +1,14 @@
 """Reads the memory: what a query brings up, why an entry is there, and how real work is going."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
+from autoctx.api.reading import database
 from autoctx.api.serving import bundle_of, remembered_name
 from autoctx.core.bundle import ENTRIES, Bundle, Component
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import normalise
 from autoctx.core.times import moment
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.memory.provenance import Status, Story, stories
 from autoctx.memory.trend import Trend, trend_of
 from autoctx.reports.story import Teller
@@ -138,13 +138,13 @@ def trend(
     *,
     since: str | None = None,
     subtask: str | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
 ) -> Trend:
     """Whether the recorded outcomes are improving, flat or declining."""
     try:
         start = moment(since) if since else ""
     except ValueError as error:
         raise InputError(f"--since cannot be {since!r}: {error}.") from error
-    db = Database(Workspace(workspace).database, create=False)
+    db = database(Workspace(workspace))
     found = records.standing(db, remembered_name(db, scenario))
     return trend_of([r for r in found if r.finished_at >= start and subtask in (None, r.subtask)])

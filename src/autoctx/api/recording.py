@@ -7,23 +7,23 @@ from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
 
+from autoctx.api.reading import database
 from autoctx.api.serving import remembered_name, scenario_name, write_affected
 from autoctx.core.bundle import Component
 from autoctx.core.errors import InputError
 from autoctx.core.memory import Note
+from autoctx.core.reading import read_text
 from autoctx.core.run import now
-from autoctx.core.workspace import Workspace, folder_name
+from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.knowledge import adoption
 from autoctx.knowledge.growth import Policy
 from autoctx.memory import intake, sharing
 from autoctx.memory.provenance import stories
 from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.record_pages import write_records
-from autoctx.scenarios.data.table import SUFFIXES, Table, read_table, read_text, table_of
+from autoctx.scenarios.data.table import SUFFIXES, Table, read_table, table_of
 from autoctx.store import notes, records
 from autoctx.store.database import Database
-
-Folder = str | Path | None
 
 
 @dataclass(frozen=True)
@@ -74,12 +74,12 @@ def record_all(
 ) -> Stored:
     """Keeps the rows of a file or a list, named as in `record`. Rows given before are skipped."""
     place = Workspace(workspace)
-    table = read_table(place.root / tasks) if isinstance(tasks, str | Path) else table_of(tasks)
+    table = read_table(place.path(tasks)) if isinstance(tasks, str | Path) else table_of(tasks)
     return _record(place, scenario, table, {"scope": scope, "subtask": subtask})
 
 
 def _open(place: Workspace, scenario: str) -> tuple[Database, str]:
-    name = scenario_name(Database(place.database, create=False), scenario)
+    name = scenario_name(database(place), scenario)
     name = folder_name(Path(name).stem if name.lower().endswith(SUFFIXES) else name, "scenario name")
     return Database(place.database), name
 
@@ -105,9 +105,9 @@ def add(
     if (text is None) == (file is None):
         raise InputError("Give the entry's text, or a file with --from, and not both.")
     if file and file.lower().endswith(SUFFIXES):
-        table = read_table(place.root / file)
+        table = read_table(place.path(file))
     else:
-        table = Table("The entry", ["text"], [(1, [read_text(place.root / file) if file else text or ""])])
+        table = Table("The entry", ["text"], [(1, [read_text(place.path(file)) if file else text or ""])])
     entries = intake.read_entries(table, values)
     db, name = _open(place, scenario)
     sharing.pull(place, db)
@@ -121,7 +121,7 @@ def add(
 
 def withdraw(place: Workspace, scenario: str, target: str) -> Withdrawal:
     """Takes back an entry, or a record with the lessons that rest on it. What is served waits for a prune."""
-    db = Database(place.database, create=False)
+    db = database(place)
     name = remembered_name(db, scenario)
     sharing.pull(place, db)
     told = stories(db, name, adoption.current_draft(db, name, Policy.of(place.settings)))

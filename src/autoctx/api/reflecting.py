@@ -1,19 +1,18 @@
 """Turns records of real work into unconfirmed lessons and regression cases. It serves nothing."""
 
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 from typing import Any
 
+from autoctx.api.reading import database
 from autoctx.api.serving import remembered_name, write_affected
 from autoctx.core import wording
 from autoctx.core.errors import CallError, Halt, InputError
 from autoctx.core.memory import Note, Record
 from autoctx.core.route import Role
-from autoctx.core.run import Definition
 from autoctx.core.spend import Spend
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates.split import falls_sealed
-from autoctx.launch.configuration import routes_for, settle
+from autoctx.launch.configuration import routes_for, settle_aside
 from autoctx.launch.options import Limits, Options, checked
 from autoctx.launch.ownership import cut_short, side_run
 from autoctx.memory import causes, sharing
@@ -60,7 +59,7 @@ def reflect(
     scenario: str,
     *,
     limit: int = LESSONS,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Reflected:
@@ -68,12 +67,12 @@ def reflect(
     place, options = Workspace(workspace), Options(**checked(Limits, limits).model_dump())
     if limit < 1:
         raise InputError("--limit must be at least 1.")
-    db = Database(place.database, create=False)
+    db = database(place)
     name = remembered_name(db, scenario)
     routes = {
         role: route for role, route in routes_for(place.settings, options.price).items() if role in ROLES
     }
-    config = settle(place.settings, Definition(name, "", "{}", "", ""), routes, options)
+    config = settle_aside(place.settings, name, routes, options)
     sharing.pull(place, db)
     stored = records.standing(db, name)
     readable, sealed = _readable(db, stored)
@@ -105,7 +104,7 @@ def reflect(
         regression_cases=len({record.mark for record in regressions}),
         causes_left=len(due),
         model_consulted=bool(routes),
-        spend=Spend.of(models.ledger.books.total),
+        spend=models.ledger.books.spend,
         lessons=[_lesson(written) for written in {n.entry.id: n for n in made}.values()],
         note=note,
     )

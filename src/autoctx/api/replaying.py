@@ -6,7 +6,7 @@ from autoctx.api.reading import pick_generation, status
 from autoctx.core.case import Attempt
 from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
-from autoctx.core.run import Generation, RunConfig
+from autoctx.core.run import Generation
 from autoctx.scenarios import registry
 from autoctx.store import bundles, generations, runs
 from autoctx.store.database import Database
@@ -31,7 +31,7 @@ def replay(db: Database, run_id: str, number: int | None, case: int) -> Replay:
     attempts = [decode(Attempt, entry.attempt) for entry in stored if entry.stage == stage]
     if attempts and not 1 <= case <= len(attempts):
         raise InputError(f"--case must be from 1 to {len(attempts)}.")
-    plugin, frames = decode(RunConfig, runs.state(db, run_id).config).definition.plugin, []
+    plugin, frames = runs.config(db, run_id).definition.plugin, []
     if attempts and plugin not in (*registry.WITH_AGENT, *registry.STUDIES):
         frames = registry.load_plugin(plugin).replay(
             bundles.load(db, row.child or row.parent), attempts[case - 1].case

@@ -7,7 +7,7 @@ from autoctx.api.view import View
 from autoctx.core.case import Outcome
 from autoctx.core.codec import decode
 from autoctx.core.gauge import Gauge
-from autoctx.core.run import GateDecision, Generation, Run, RunConfig
+from autoctx.core.run import GateDecision, Generation, Run
 from autoctx.core.spend import Caps, Spend
 from autoctx.gates import intervals
 from autoctx.knowledge.search import Search
@@ -84,7 +84,7 @@ def run_view(db: Database, run_id: str, after: int = 0) -> RunView:
     """`points` holds the generations later than `after`, since earlier ones never change."""
     with db.transaction():
         run, state, result = runs.get(db, run_id), runs.state(db, run_id), result_of(db, run_id)
-        config, rows = decode(RunConfig, state.config), generations.after(db, run_id, after)
+        config, rows = runs.config(db, run_id), generations.after(db, run_id, after)
         spreads = generations.spreads(db, run_id, after) if config.gauge else {}
         tried = result.student and result.student.trial_run
         number = runs.state(db, tried).trial if tried else state.trial

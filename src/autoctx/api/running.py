@@ -2,10 +2,9 @@
 
 from collections.abc import Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import Any
 
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.flows import server
 from autoctx.launch import opening
 from autoctx.launch.opening import Host
@@ -14,8 +13,6 @@ from autoctx.launch.preparation import Source
 from autoctx.reports.events import Listener
 from autoctx.reports.result import RunResult, result_of
 from autoctx.tasks.session import Session
-
-Folder = str | Path | None
 
 
 def improve(

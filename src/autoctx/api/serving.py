@@ -1,10 +1,11 @@
 """What a scenario serves, and changing that by hand."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from pathlib import Path
 
 from autoctx.core.bundle import Bundle, Component
-from autoctx.core.errors import InputError
+from autoctx.core.errors import AutoctxError, InputError, explained
 from autoctx.core.times import moment
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption
@@ -51,11 +52,12 @@ def bundle_of(workspace: Workspace, db: Database, name: str, which: str, *, reco
         elif name not in {*specs, *scenarios.remembered(db)}:
             scenarios.get(db, name)
     if which == "draft":
-        sharing.pull(workspace, db)
-        if saved:
-            adoption.adopt(db, name, playbook_path(workspace, name))
-        policy = Policy.of(workspace.settings)
-        return adoption.current_draft(db, name, policy, recorded=recorded, baseline=baseline)
+        with db.incidental("bundles", "edits", "notes", "offers") if db.read_only else nullcontext():
+            sharing.pull(workspace, db)
+            if saved:
+                adoption.adopt(db, name, playbook_path(workspace, name))
+            policy = Policy.of(workspace.settings)
+            return adoption.current_draft(db, name, policy, recorded=recorded, baseline=baseline)
     if len(which) < 4:
         raise InputError(f"--bundle must be served, draft, none or a digest, not {which!r}.")
     if saved is None:
@@ -87,8 +89,7 @@ def force(workspace: Workspace, db: Database, name: str, which: str) -> History:
         scenarios.serve(db, name, "force", candidate.digest)
         adoption.settle(db, name, candidate)
         scenarios.restart_drafts(db, name, candidate.digest)
-    write_knowledge(workspace, db, name)
-    return history_of(db, name)
+    return _published(workspace, db, name)
 
 
 def candidate_of(
@@ -128,5 +129,16 @@ def rollback(workspace: Workspace, db: Database, name: str) -> History:
             raise InputError(f"{name} serves its baseline, so there is nothing to roll back.")
         scenarios.serve(db, name, "rollback", earlier)
         scenarios.restart_drafts(db, name, earlier)
-    write_knowledge(workspace, db, name)
+    return _published(workspace, db, name)
+
+
+def _published(workspace: Workspace, db: Database, name: str) -> History:
+    """A failure must not read as if nothing had happened, or a second rollback would go back twice."""
+    try:
+        write_knowledge(workspace, db, name)
+    except (AutoctxError, OSError) as error:
+        raise AutoctxError(
+            f"The change is stored, but the files of {name} may still serve the earlier bundle. "
+            f"{explained(error)} Then run `autoctx rebuild`."
+        ) from error
     return history_of(db, name)

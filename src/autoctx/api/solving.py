@@ -3,13 +3,13 @@
 import time
 from dataclasses import replace
 from itertools import takewhile
-from pathlib import Path
 from typing import Any
 
 from autoctx.api import creating, running
+from autoctx.api.reading import database
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import normalise
-from autoctx.core.workspace import Workspace, folder_name
+from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.launch import spec_source
 from autoctx.launch.configuration import check_routes, routes_for
 from autoctx.launch.options import Options, caps_left, checked
@@ -27,13 +27,13 @@ def solve(
     family: str | None = None,
     name: str | None = None,
     cases: int | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **options: Any,
 ) -> RunResult:
     """The options are those of `improve`. The caps, and the result's spend, cover the writing too."""
     started, place, family = time.monotonic(), Workspace(workspace), creating.family_of(family)
-    given, db = checked(Options, with_functions(options)[0]), Database(place.database, create=False)
+    given, db = checked(Options, with_functions(options)[0]), database(place)
     if given.run_id is not None and runs.exists(db, folder_name(given.run_id, "run id")):
         raise InputError(
             f"The run {given.run_id!r} already exists. Go on with `autoctx resume`, or choose another."

@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api.bench import Bench, bench
+from autoctx.api.reading import database
 from autoctx.api.serving import scenario_name
 from autoctx.core.case import Case
 from autoctx.core.errors import AutoctxError, CallError, InputError
 from autoctx.core.spend import Spend
 from autoctx.core.text import count
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
 from autoctx.launch.configuration import configure
 from autoctx.launch.examples import examples_of
 from autoctx.launch.ownership import side_run
@@ -59,21 +60,19 @@ def export_training_data(
     kept_only: bool = False,
     format: str = "records",
     label: str | Path | None = None,
-    workspace: str | Path | None = None,
+    workspace: Folder = None,
     on_event: Listener | None = None,
     **limits: Any,
 ) -> Export:
     """Without a `run_id` it reads all runs. The served teacher answers the inputs in `label`."""
     place = Workspace(workspace)
-    db, path = Database(place.database, create=False), place.root / Path(output).expanduser()
+    db, path = database(place), place.path(output)
     if format not in FORMATS:
         raise InputError(f"--format must be {' or '.join(FORMATS)}, not {format!r}.")
     training_files.check_name(path)
     name = _name(db, scenario, run_id)
     options = registry.options_of(scenarios.get(db, name).definition)
-    if path.resolve() in [
-        (place.root / file).resolve() for file in (label, options and options.path) if file
-    ]:
+    if path.resolve() in [place.path(file).resolve() for file in (label, options and options.path) if file]:
         raise InputError(
             f"--output would replace {path.name}, which holds your own rows. Choose another name."
         )
@@ -151,7 +150,7 @@ def _label(
         for case, found in zip(asked, answers, strict=True)
         if not found.crash and (text := allowed.get(found.output.casefold()) if allowed else found.output)
     ]
-    spend = Spend.of(models.ledger.books.total)
+    spend = models.ledger.books.spend
     return records, replace(
         done, sealed=len(offered) - len(asked), unanswered=len(asked) - len(records), spend=spend
     )

@@ -42,7 +42,7 @@ solving = flags.together(
 
 
 def _goal(goal: str | None, description: str | None, task_file: str | None) -> str:
-    from autoctx.scenarios.data.table import read_text
+    from autoctx.core.reading import read_text
 
     given = {text for text in (goal, description, task_file and read_text(Path(task_file))) if text}
     if len(given) != 1:

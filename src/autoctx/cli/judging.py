@@ -12,6 +12,7 @@ from autoctx.cli import flags
 from autoctx.cli.output import columns, harmless, progress, say, say_json, show
 from autoctx.cli.running import INTERRUPTED
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_input
 from autoctx.core.run import Event
 
 common = flags.together(
@@ -27,10 +28,7 @@ common = flags.together(
 
 
 def _text(output: str | None) -> str | None:
-    try:
-        return sys.stdin.buffer.read().decode("utf-8-sig") if output == "-" else output
-    except UnicodeDecodeError as error:
-        raise InputError("The output on stdin is not UTF-8 text. Save it again as UTF-8.") from error
+    return read_input(sys.stdin.buffer, "The output on stdin") if output == "-" else output
 
 
 @command()

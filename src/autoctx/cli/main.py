@@ -26,8 +26,9 @@ from autoctx.cli import (
     upkeep,
 )
 from autoctx.cli.output import fail
-from autoctx.core.errors import AutoctxError
+from autoctx.core.errors import AutoctxError, InputError, explained
 from autoctx.core.settings import PREFIX
+from autoctx.core.text import brief, encodable
 
 scenario = click.Group(
     "scenario",
@@ -48,11 +49,12 @@ app = click.Group(
         *(studies.kernel, studies.evolve, sandboxes.sandboxes),
         *(training.export_training_data, training.train, training.models),
         *(campaigns.campaign, deploying.up, deploying.queue, serve),
-        *(upkeep.verify, upkeep.rebuild, upkeep.doctor, scenario),
+        *(upkeep.verify, upkeep.rebuild, upkeep.backup, upkeep.snapshot, upkeep.doctor, scenario),
     ],
     help="Improves an agent from scored attempts, and serves a change only when a matched trial proves it.",
     context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 110},
 )
+click.version_option(package_name="autoctx")(app)
 app.add_command(goals.create, "new-scenario")
 app.add_command(mcp.mcp, "mcp-serve")
 
@@ -62,6 +64,8 @@ def main() -> int:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="replace")
     try:
+        if unread := [encodable(word) for word in sys.argv[1:] if encodable(word) != word]:
+            raise InputError(f"{brief(unread[0])!r} is not UTF-8. Rename or retype it, or set PYTHONUTF8=1.")
         return int(app(sys.argv[1:] or ["--help"], prog_name="autoctx", standalone_mode=False) or 0)
     except AutoctxError as error:
         return fail(str(error), error.exit_code)
@@ -70,11 +74,13 @@ def main() -> int:
     except (KeyboardInterrupt, click.Abort):
         return fail("Interrupted.", running.INTERRUPTED)
     except OSError as error:
-        return fail(f"{error}. Check the path, its permissions and the free space.", 1)
+        return fail(explained(error), 1)
     except Exception as error:
         if os.environ.get(f"{PREFIX}DEBUG"):
             raise
-        return fail(f"Unexpected {error!r}. Nothing stored is lost; {PREFIX}DEBUG=1 shows the traceback.", 1)
+        return fail(
+            f"Unexpected {explained(error)}. Nothing stored is lost; {PREFIX}DEBUG=1 shows the traceback.", 1
+        )
 
 
 def console() -> int:

@@ -3,7 +3,6 @@
 import sys
 import time
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING
 
 from click import UsageError, argument, command, option
@@ -165,7 +164,7 @@ def _write_page(name: str, file: str, as_json: bool) -> None:
 
     place = Workspace()
     page = snapshot.report(reading.database(place), name)
-    path = place.root / Path(file).expanduser() if file else place.runs / page.name / "report.html"
+    path = place.path(file) if file else place.runs / page.name / "report.html"
     if path.is_dir():
         raise InputError(f"--html names a file, and {file} is a folder.")
     files.write(path, page.html)

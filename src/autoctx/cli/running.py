@@ -40,7 +40,7 @@ def one_scenario(argument: str | None, flag: str | None) -> str:
 def run(target: str | None, scenario: str | None, dry_run: bool, as_json: bool, **options: Any) -> None:
     """Improve an agent, and serve the result if a trial confirms it.
 
-    SCENARIO is a built-in or saved scenario, a spec file, or a CSV, TSV, JSONL or Parquet file.
+    SCENARIO is a built-in or saved scenario, a spec file, or a CSV, TSV, .xlsx, JSON or Parquet file.
     """
     source = one_scenario(target, scenario)
     from autoctx.api import running

@@ -1,6 +1,6 @@
-"""doctor, verify, rebuild, and scenario list and show."""
+"""doctor, verify, rebuild, backup, snapshot, and scenario list and show."""
 
-from click import command
+from click import argument, command
 
 from autoctx.cli import flags
 from autoctx.cli.output import columns, show
@@ -53,6 +53,36 @@ def rebuild(as_json: bool) -> None:
     names, run_ids = integrity.rebuild(workspace, reading.database(workspace))
     line = f"Rewrote the files of {count(len(names), 'scenario')} and {count(len(run_ids), 'run')}."
     show(as_json, {"scenarios": names, "runs": run_ids}, [line])
+
+
+@command()
+@argument("file")
+@flags.as_json
+def backup(file: str, as_json: bool) -> None:
+    """Copy the workspace into a new .tar.gz or .zip, also while runs are live."""
+    from autoctx.api import copying
+
+    made = copying.backup(file)
+    held = f"{count(len(made.scenarios), 'scenario')} and {count(made.runs, 'run')}"
+    unpack = "unzip" if copying.is_zip(file) else "tar -xzf"
+    lines = [
+        f"Wrote {made.file} ({made.bytes / 1e6:,.1f} MB), with {held}. It holds the sealed cases.",
+        f"To restore it, unpack it in an empty folder with `{unpack}`, and run `autoctx rebuild` there.",
+        "Your .env, data files and agent's code are not in it.",
+    ]
+    show(as_json, made, lines)
+
+
+@command()
+@argument("folder", default="snapshot")
+@flags.as_json
+def snapshot(folder: str, as_json: bool) -> None:
+    """Write runs, attempts, trials and spend as Parquet files to query. Default: snapshot/."""
+    from autoctx.api import copying
+
+    made = copying.snapshot(folder)
+    rows = [(f"{made.folder}/{table}.parquet", count(rows, "row")) for table, rows in made.rows.items()]
+    show(as_json, made, columns(rows))
 
 
 @command("list")

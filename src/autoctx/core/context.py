@@ -5,8 +5,8 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from autoctx.core.bundle import ENTRIES, WORKED, Bundle, Component, Kind
-from autoctx.core.route import JsonSchema
-from autoctx.core.text import storable
+from autoctx.core.route import JsonSchema, object_schema
+from autoctx.core.text import encodable
 
 HEADINGS: dict[Kind, str] = {
     "index": "Topics on record",
@@ -50,13 +50,7 @@ class Context:
     def schema(self) -> JsonSchema | None:
         """What the model's reply was constrained to in the trial, if anything."""
         for choices in self.bundle.of("choices"):
-            answer = {"type": "string", "enum": json.loads(choices.text)}
-            return {
-                "type": "object",
-                "properties": {"answer": answer},
-                "required": ["answer"],
-                "additionalProperties": False,
-            }
+            return object_schema({"answer": {"type": "string", "enum": json.loads(choices.text)}})
         return None
 
     def chosen(self, reply: str) -> str:
@@ -64,7 +58,7 @@ class Context:
         with suppress(ValueError, RecursionError):
             match json.loads(reply) if self.schema else None:
                 case {"answer": str(answer)}:
-                    return storable(answer)
+                    return encodable(answer)
         return reply
 
     @property

@@ -1,12 +1,18 @@
-"""Errors that reach the user. Each message names the cause and the fix."""
+"""Errors that reach the user. Each message names the cause and the fix, and quotes no key."""
 
+import errno
 import re
+
+from autoctx.core.secrets import scrub, variable_in
 
 
 class AutoctxError(Exception):
     """Something failed at run time."""
 
     exit_code = 1
+
+    def __init__(self, message: str) -> None:
+        super().__init__(scrub(message))
 
 
 class InputError(AutoctxError):
@@ -15,8 +21,24 @@ class InputError(AutoctxError):
     exit_code = 2
 
 
+def refuse_key(text: str, what: str) -> None:
+    """For what has to be stored as it was given."""
+    if name := variable_in(text):
+        raise InputError(
+            f"{what} would be stored with the value of {name} in it. Take that out: a command can read the "
+            f"variable itself, and the address of an agent or a webhook can name it, as ${{{name}}}."
+        )
+
+
 def explained(error: BaseException) -> str:
-    return str(error) if isinstance(error, AutoctxError) else repr(error)
+    if isinstance(error, OSError) and error.strerror:
+        cause = f"{error.strerror}: {error.filename}" if error.filename else error.strerror
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            return f"{cause}. Free some space."
+        if error.errno == errno.EROFS:
+            return f"{cause}. Make its folder writable, or work in a copy of the workspace."
+        return f"{cause}. Check the path and its permissions."
+    return scrub(str(error) if isinstance(error, AutoctxError | OSError) else repr(error))
 
 
 class Halt(Exception):
@@ -37,7 +59,7 @@ class CallError(Exception):
     def __init__(
         self, message: str, *, retry: bool = False, billed: bool = True, wait: float | None = None
     ) -> None:
-        super().__init__(message)
+        super().__init__(scrub(message))
         self.retry = retry
         self.billed = billed
         self.wait = wait

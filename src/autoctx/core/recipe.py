@@ -5,6 +5,8 @@ from typing import Annotated, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
+from autoctx.core.reading import TOO_DEEP
+
 Design = Literal["scratch", "decoder", "encoder"]
 """A small transformer of our own, or LoRA on a pretrained model that writes or that only reads."""
 Backend = Literal["torch", "cuda", "mlx"]
@@ -53,7 +55,10 @@ class Recipe(BaseModel):
 
 def read_recipe(text: str, design: Design) -> Recipe:
     """What is left out is as in the starting recipe. Raises ValueError."""
-    start, given = tomllib.loads(STARTS[design]), tomllib.loads(text)
+    try:
+        start, given = tomllib.loads(STARTS[design]), tomllib.loads(text)
+    except RecursionError:
+        raise ValueError(TOO_DEEP) from None
     if unknown := given.keys() - start.keys():
         raise ValueError(f"{min(unknown)!r} is not one of this student's settings: {', '.join(start)}")
     if zero := [name for name in ("width", "layers", "rank") if given.get(name) == 0]:

@@ -11,6 +11,11 @@ Tier = Literal["fast", "mid_tier", "frontier"]
 JsonSchema = dict[str, Any]
 
 
+def object_schema(fields: dict[str, JsonSchema]) -> JsonSchema:
+    """As the vendors' strict modes want it: every field is required, and no other allowed."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
 @dataclass(frozen=True)
 class Route:
     """Stored with each run, so it never holds a key."""

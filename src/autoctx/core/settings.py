@@ -1,5 +1,6 @@
 """Settings from the environment and `.env`, each with the place that it came from."""
 
+import io
 import math
 import os
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,9 @@ from typing import TypeVar
 
 from dotenv import dotenv_values
 
+from autoctx.core import secrets
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
 
 PREFIX = "AUTOCONTEXT_"
 Number = TypeVar("Number", int, float)
@@ -32,6 +35,8 @@ class Settings:
         """The user's environment, for their agent and scorer."""
         self._dotenv = dotenv or {}
         self._flags: dict[str, Setting] = {}
+        secrets.remember(self.environ)
+        secrets.remember(self._dotenv)
 
     def override(self, flag: str, value: str | None, *names: str) -> None:
         """A flag that was given wins over these settings."""
@@ -47,10 +52,10 @@ class Settings:
 
     @classmethod
     def load(cls, root: Path) -> "Settings":
-        try:
-            return cls(os.environ, dotenv_values(root / ".env", encoding="utf-8-sig"), root)
-        except UnicodeDecodeError as error:
-            raise InputError(".env is not UTF-8 text. Save it again as UTF-8.") from error
+        path = root / ".env"
+        # A virtual environment may have that name too, and a password manager may serve it as a pipe.
+        text = read_text(path) if path.is_file() or path.is_fifo() else ""
+        return cls(os.environ, dotenv_values(stream=io.StringIO(text)), root)
 
     def variable(self, *names: str) -> Setting | None:
         """The first of these variables that is set; the environment wins over `.env`."""

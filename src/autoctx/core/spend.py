@@ -57,14 +57,17 @@ class Spend:
         sums = {name: value + getattr(other, name) for name, value in vars(self).items() if name != "usd"}
         return Spend(**sums, usd=usd)
 
+    @property
+    def money(self) -> str:
+        if self.usd is None:
+            return f"at least ${self.known_usd:.4f}" if self.known_usd else "price unknown"
+        return f"${self.usd:.4f}" if self.usd else "$0"
+
     def describe(self) -> str:
         parts = [count(self.rollouts, "rollout"), count(self.calls, "call")]
         if self.input_tokens or self.output_tokens:
             parts.append(f"{self.input_tokens:,} tokens in and {self.output_tokens:,} out")
-        if self.usd is None:
-            parts.append(f"at least ${self.known_usd:.4f}" if self.known_usd else "price unknown")
-        else:
-            parts.append(f"${self.usd:.4f}" if self.usd else "$0")
+        parts.append(self.money)
         if self.in_doubt:
             parts.append(f"{self.in_doubt} in doubt")
         return ", ".join(parts)
@@ -76,6 +79,11 @@ class Caps:
     max_calls: int | None = None
     max_usd: float | None = None
     max_minutes: float | None = None
+
+    @property
+    def limits(self) -> dict[str, float]:
+        """Those that are set."""
+        return {cap: limit for cap, limit in vars(self).items() if limit is not None}
 
     def broken_by(self, total: Charge) -> str | None:
         for name, amount in total.by_cap.items():

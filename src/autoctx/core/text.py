@@ -1,4 +1,9 @@
-"""Measuring and shortening text for prompts and messages."""
+"""Measuring and shortening text for prompts and messages.
+
+Keys are taken out before a text is shortened, since half of one would not be found afterwards.
+"""
+
+from autoctx.core.secrets import scrub
 
 BYTES_PER_TOKEN = 3  # English averages about four, so caps err on the safe side
 
@@ -9,7 +14,7 @@ def tokens(text: str) -> int:
 
 def cut(text: str, limit: int) -> str:
     """Keeps both ends of a text that is over `limit` tokens, and marks what was left out."""
-    if tokens(text) <= limit:
+    if tokens(text := scrub(text)) <= limit:
         return text
     raw = text.encode()
     keep = max(limit * BYTES_PER_TOKEN - 32, 2) // 2
@@ -18,13 +23,18 @@ def cut(text: str, limit: int) -> str:
 
 
 def brief(text: str, width: int = 80) -> str:
-    line = " ".join(text.split())
+    line = " ".join(scrub(text).split())
     return line if len(line) <= width else line[: width - 3] + "..."
 
 
-def storable(text: str) -> str:
-    """JSON can carry half a surrogate pair, which no file or database accepts."""
+def encodable(text: str) -> str:
+    """Without the half of a surrogate pair that JSON can carry and no database accepts."""
     return text.encode(errors="replace").decode()
+
+
+def storable(text: str) -> str:
+    """For what a model or a program said, which may repeat a key."""
+    return encodable(scrub(text))
 
 
 def count(number: int, noun: str) -> str:
@@ -33,3 +43,7 @@ def count(number: int, noun: str) -> str:
 
 def score(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
+
+
+def flag(option: str) -> str:
+    return "--" + option.replace("_", "-")

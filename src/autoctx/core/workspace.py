@@ -1,14 +1,18 @@
 """Where a workspace keeps its files."""
 
+import os
 import re
 from pathlib import Path
 
 from autoctx.core.errors import InputError
 from autoctx.core.settings import Settings
 
+Folder = str | Path | None
+"""A workspace as Python callers name it. None is the current folder."""
+
 
 class Workspace:
-    def __init__(self, root: str | Path | None = None) -> None:
+    def __init__(self, root: Folder = None) -> None:
         self.root = Path(root or ".").resolve()
         if not self.root.is_dir():
             raise InputError(f"The workspace {self.root} is not a folder.")
@@ -21,7 +25,11 @@ class Workspace:
             self.database = self.database.with_name(self.database.name + ".autoctx.duckdb")
 
     def _path(self, name: str, default: Path) -> Path:
-        return self.root / Path(self.settings.text(name, str(default))).expanduser()
+        return self.path(self.settings.text(name, str(default)))
+
+    def path(self, given: str | Path) -> Path:
+        """Of a file that the user names. pathlib's expansion would fail on a name such as `~old.csv`."""
+        return self.root / os.path.expanduser(given)  # noqa: PTH111
 
     @property
     def global_database(self) -> Path:

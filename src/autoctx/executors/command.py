@@ -20,8 +20,9 @@ def words(command: str) -> list[str]:
 
 
 class Command:
-    def __init__(self, command: str, processes: Processes) -> None:
-        self.argv, self.processes = words(command), processes
+    def __init__(self, command: str, processes: Processes, *, keys: bool = True) -> None:
+        """Without `keys`, its environment has none."""
+        self.argv, self.processes, self._keys = words(command), processes, keys
         program = self.argv[0] if self.argv else ""
         place = str(processes.cwd / program) if "/" in program else program
         if not shutil.which(place, path=processes.environ.get("PATH")):
@@ -49,7 +50,7 @@ class Command:
             with tempfile.TemporaryFile() as file:
                 file.write(stdin.encode())
                 file.seek(0)
-                process = self.processes.start(argv, environ, stdin=file)
+                process = self.processes.start(argv, environ, stdin=file, keys=self._keys)
         except OSError as error:
             raise CallError(f"could not start: {error}", billed=False) from error
         try:

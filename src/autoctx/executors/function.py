@@ -4,13 +4,17 @@ import asyncio
 import json
 import re
 import sys
+from contextlib import closing
 from pathlib import Path
 from queue import Empty, SimpleQueue
 
+from autoctx.core import limits
 from autoctx.core.errors import CallError, InputError
+from autoctx.core.reading import read_json
+from autoctx.core.secrets import scrub
 from autoctx.executors import worker
 from autoctx.executors.deadline import within
-from autoctx.executors.pipes import MOST_OUTPUT, exchange, flooded
+from autoctx.executors.pipes import exchange, flooded
 from autoctx.executors.processes import Process, Processes
 
 IMPORT_SECONDS = 300
@@ -21,9 +25,12 @@ def names_function(text: str) -> bool:
 
 
 def _result(line: str | bytes) -> object:
-    reply = json.loads(line)
+    try:
+        reply = read_json(line)
+    except ValueError as error:
+        raise CallError(f"returned a value that cannot be used: {error}") from error
     if "error" in reply:
-        raise CallError(f"crashed with {reply['error'][:300]}")
+        raise CallError(f"crashed with {scrub(reply['error'])[:300]}")
     return reply["result"]
 
 
@@ -69,10 +76,10 @@ class GivenFunction:
 
     def __call__(self, arguments: worker.Arguments, timeout: float) -> object:
         def work() -> str:
-            with asyncio.Runner() as runner:
+            with closing(asyncio.Runner()) as runner:  # so it makes a loop only for a function that needs one
                 return worker.answer(lambda: worker.call(self.function, arguments, runner))
 
         line = within(timeout, work)
-        if len(line) > MOST_OUTPUT:
+        if len(line) > limits.OUTPUT:
             raise flooded()
         return _result(line)

@@ -8,10 +8,12 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from autoctx.core import limits
 from autoctx.core.errors import CallError
 from autoctx.core.invocation import Finished, Invocation
 from autoctx.executors.deadline import in_background, timed_out
-from autoctx.executors.processes import MOST_KEPT, Process, Processes
+from autoctx.executors.pipes import flooded
+from autoctx.executors.processes import Process, Processes
 
 GLANCE_SECONDS = 0.05
 
@@ -50,9 +52,11 @@ def _wait(process: Process, invocation: Invocation, printed: Path, complained: P
     with printed.open("rb") as output:
         while (left := deadline - time.monotonic()) > 0:
             with contextlib.suppress(subprocess.TimeoutExpired):
-                return process.wait(min(left, GLANCE_SECONDS))
-            if printed.stat().st_size + complained.stat().st_size > MOST_KEPT:
-                raise CallError(f"wrote more than the limit of {MOST_KEPT >> 20} MiB of output")
+                process.wait(min(left, GLANCE_SECONDS))
+            if printed.stat().st_size + complained.stat().st_size > limits.LOG:
+                raise flooded(limits.LOG)
+            if process.returncode is not None:
+                return process.returncode
             if invocation.is_last and any(map(invocation.is_last, _whole_lines(output))):
                 return 0
     raise timed_out(seconds)

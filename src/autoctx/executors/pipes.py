@@ -5,17 +5,17 @@ import selectors
 import time
 from typing import IO, cast
 
+from autoctx.core import limits
 from autoctx.core.errors import CallError
 from autoctx.core.text import brief
 from autoctx.executors.deadline import timed_out
 from autoctx.executors.processes import Process
 
-MOST_OUTPUT = 1 << 20
 KEPT_STDERR = 4096
 
 
-def flooded() -> CallError:
-    return CallError(f"wrote more than the limit of {MOST_OUTPUT >> 20} MiB of output")
+def flooded(limit: int = limits.OUTPUT) -> CallError:
+    return CallError(f"wrote more than the limit of {limits.size(limit)} of output")
 
 
 def exchange(process: Process, timeout: float, line: bytes = b"") -> bytes:
@@ -62,7 +62,7 @@ def listen(process: Process, timeout: float, line: bytes = b"", *, tail: bool = 
                 else:
                     errors = (errors + chunk)[-KEPT_STDERR:]
             output = output[-KEPT_STDERR:] if tail else output
-            if len(output) > MOST_OUTPUT:
+            if len(output) > limits.OUTPUT:
                 raise flooded()
     return output, errors
 

@@ -78,7 +78,7 @@ class Prime(Host):
         self._settings, self._uploads = settings, 0
         api = APIClient(api_key(settings))
         api.client.close()
-        api.client = self._http = _Careful(headers=api.client.headers)
+        api.client = self._http = _Careful(headers=api.client.headers, follow_redirects=True)
         if address := settings.variable("PRIME_API_BASE_URL"):  # the SDK does not read .env
             api.base_url = address.value.rstrip("/").removesuffix("/api/v1")
         self._team = team.value if (team := settings.variable("PRIME_TEAM_ID")) else None

@@ -11,11 +11,11 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from autoctx.core import limits, secrets
 from autoctx.core.errors import Halt
 from autoctx.executors.reaper import kill_descendants
 
 Process = subprocess.Popen[bytes]
-MOST_KEPT = 1 << 28
 
 
 class Processes:
@@ -35,6 +35,7 @@ class Processes:
         output: int | IO[bytes] = subprocess.PIPE,
         pass_fds: Sequence[int] = (),
         errors: IO[bytes] | None = None,
+        keys: bool = True,
     ) -> Process:
         """In a session of its own, so that Ctrl-C does not break a call that has been paid for."""
         with self._lock:
@@ -57,7 +58,7 @@ class Processes:
                 stderr=errors or output,
                 bufsize=0,
                 cwd=self.cwd,
-                env={**self.environ, **(extra_environ or {})},
+                env={**(self.environ if keys else secrets.withheld(self.environ)), **(extra_environ or {})},
                 start_new_session=True,
                 pass_fds=pass_fds,
             )
@@ -76,7 +77,7 @@ class Processes:
                     status = process.wait(seconds)
             finally:
                 self.end(process)
-            printed.seek(max(0, printed.seek(0, os.SEEK_END) - MOST_KEPT))
+            printed.seek(max(0, printed.seek(0, os.SEEK_END) - limits.LOG))
             return status, printed.read().decode(errors="replace")
 
     def end(self, process: Process) -> None:

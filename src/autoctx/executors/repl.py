@@ -2,10 +2,11 @@
 
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack
-from datetime import datetime
 from typing import Any
 
 from pydantic_monty import Monty, MontyError, MontyRuntimeError, MontySession, MontySyntaxError
+
+from autoctx.executors.sandbox import REPEATABLE
 
 SECONDS = 20.0
 MEMORY = 1 << 30
@@ -59,7 +60,7 @@ class Repl:
         pool = self._stack.enter_context(Monty(request_timeout=6 * SECONDS))
         checkout = pool.checkout(
             limits={"max_feed_duration_secs": SECONDS, "max_memory": MEMORY},
-            os_policy={"datetime": datetime(2000, 1, 1), "sleep": "zero", "random_start": {"seed": 0}},
+            os_policy=REPEATABLE,
         )
         return self._stack.enter_context(checkout)
 

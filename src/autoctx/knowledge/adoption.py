@@ -3,8 +3,11 @@
 import hashlib
 from pathlib import Path
 
+from autoctx.core import limits
 from autoctx.core.bundle import SINGLE, Bundle, Delta
+from autoctx.core.errors import InputError
 from autoctx.core.hashing import digest
+from autoctx.core.reading import decoded, read_bytes
 from autoctx.knowledge import playbook
 from autoctx.knowledge.growth import Policy, indexing
 from autoctx.store import bundles, notes, scenarios
@@ -15,12 +18,12 @@ def adopt(db: Database, name: str, path: Path) -> bytes | None:
     """Returns the bytes that were found, which are now safe to replace."""
     if not path.is_file():
         return None
-    content = path.read_bytes()
+    content = read_bytes(path, limits.DATA_FILE)
     with db.transaction():
         versions = scenarios.playbooks(db, name) or [("", Bundle().digest)]
         try:
-            text: str | None = content.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
-        except UnicodeDecodeError:
+            text: str | None = decoded(content, path.name)
+        except InputError:
             text = None  # kept whole, and listed in the playbook as unreadable
         # An editor may save a version that has since been replaced, so the nearest one is its base.
         written, shown = min(versions, key=lambda version: playbook.distance(version[0], text or ""))

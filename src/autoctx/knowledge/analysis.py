@@ -23,6 +23,8 @@ class Analysis:
     """A model's, when one was asked."""
     searches: list[str] = field(default_factory=list)
     """Its turns in the REPL, newest first."""
+    instances: dict[str, str] = field(default_factory=dict)
+    """For a pattern whose values are masked, a line with one failure's own, which a person is shown."""
 
     @property
     def subject(self) -> str:
@@ -31,7 +33,7 @@ class Analysis:
     def markdown(self) -> str:
         searched = [brief(turn, 600) for turn in reversed(self.searches)]
         sections = (
-            ("Patterns", self.patterns),
+            ("Patterns", [self.instances.get(line, line) for line in self.patterns]),
             ("Searches of the traces", searched),
             ("The analyst's findings", self.findings),
         )
@@ -44,13 +46,13 @@ def failures(attempts: Sequence[Attempt]) -> list[Attempt]:
     return [a for a in attempts if a.outcome.score is not None and not a.outcome.passed]
 
 
-def _symptom(attempt: Attempt) -> str:
+def _symptom(attempt: Attempt, mask: str = "#") -> str:
     """Failures of one cause differ in their values, so feedback is compared without those."""
     outcome, expected = attempt.outcome, attempt.case.expected or ""
     if outcome.error:
-        return brief(VALUE.sub("#", outcome.feedback))
+        return brief(VALUE.sub(mask, outcome.feedback))
     if outcome.feedback and not (expected and expected in outcome.feedback):
-        return brief(VALUE.sub("#", outcome.feedback), 120)
+        return brief(VALUE.sub(mask, outcome.feedback), 120)
     answered = brief(outcome.output, 50) or "no answer"
     return f"{answered}, where {brief(expected, 50)} was expected" if expected else answered
 
@@ -63,7 +65,11 @@ def analyse(attempts: Sequence[Attempt], read: int, rng: random.Random) -> Analy
         groups[_symptom(attempt)].append(attempt)
     sizes = Counter({symptom: len(group) for symptom, group in groups.items()})
     patterns = [f"{len(failed)} of {len(attempts)} attempts fell short."]
-    patterns += [f"{times} x {symptom}" for symptom, times in sizes.most_common(6)]
+    instances = {}
+    for symptom, times in sizes.most_common(6):
+        patterns.append(f"{times} x {symptom}")
+        if _symptom(first := groups[symptom][0], r"\g<0>") != symptom:
+            instances[patterns[-1]] = f"{times} x like this: {brief(first.outcome.feedback, 120)}"
 
     dimensions: dict[str, list[float]] = defaultdict(list)
     for attempt in attempts:
@@ -74,4 +80,4 @@ def analyse(attempts: Sequence[Attempt], read: int, rng: random.Random) -> Analy
 
     rounds = zip_longest(*(groups[symptom] for symptom, _ in sizes.most_common()))
     spread = sorted((a for a in chain.from_iterable(rounds) if a), key=lambda a: not a.case.must_pass)
-    return Analysis(patterns, spread[:read])
+    return Analysis(patterns, spread[:read], instances=instances)

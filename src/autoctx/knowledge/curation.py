@@ -23,9 +23,9 @@ class DeadEnds:
     bundles: set[str] = field(default_factory=set)
     advice: list[str] = field(default_factory=list)
 
-    def add(self, parent: Bundle, child: Bundle) -> None:
-        self.bundles.add(child.digest)
-        self.advice += [added.text for added in child.changes_from(parent)[0] if added.kind in ADVICE]
+    def add(self, child: str, added: Sequence[Component]) -> None:
+        self.bundles.add(child)
+        self.advice += [component.text for component in added if component.kind in ADVICE]
 
 
 @dataclass(frozen=True)

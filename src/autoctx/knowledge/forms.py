@@ -6,7 +6,7 @@ from dataclasses import replace
 from pydantic import BaseModel, Field, create_model
 
 from autoctx.core.bundle import Bundle, Component, Delta, Kind
-from autoctx.core.route import JsonSchema, Tier
+from autoctx.core.route import JsonSchema, Tier, object_schema
 from autoctx.core.strategy import StrategySpace
 
 MOST_DELTAS = 4
@@ -83,7 +83,7 @@ def schema(form: type[BaseModel]) -> JsonSchema:
     fields = {
         name: types[f.annotation] | {"description": f.description} for name, f in form.model_fields.items()
     }
-    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+    return object_schema(fields)
 
 
 def to_deltas(edit: SimpleEdit, parent: Bundle) -> list[Delta]:

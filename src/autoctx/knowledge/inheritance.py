@@ -2,6 +2,7 @@
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from autoctx.core import wording
 from autoctx.core.bundle import ADVICE, WORKED, Bundle, Component, Delta
@@ -64,11 +65,9 @@ def opening_search(
 
 def dead_ends(db: Database, name: str, epoch: str) -> DeadEnds:
     """An idea that failed with another agent or scorer may work with this one."""
-    lost = [
-        (g.parent, g.child) for g in generations.of_scenario(db, name, epoch) if g.gate_decision == "rollback"
-    ]
-    known = bundles.load_all(db, [digest for pair in lost for digest in pair if digest])
-    found = DeadEnds()
+    rows = generations.of_scenario(db, name, epoch)
+    lost = [(g.parent, g.child) for g in rows if g.child and g.gate_decision == "rollback"]
+    known, found = bundles.outlines(db, chain(*lost)), DeadEnds()
     for parent, child in lost:
-        found.add(known[parent], known[child or parent])
+        found.add(child, known[child].changes_from(known[parent])[0])
     return found

@@ -38,7 +38,7 @@ def _markdown(form: type[BaseModel], text: str) -> dict[str, object]:
     sections: dict[str, list[str]] = {}
     current: list[str] = []
     for line in text.splitlines():
-        label = re.fullmatch(r"[#*\-\s]*([\w ]+?)[*\s]*(?:[:=]\**(.*))?", line[:2000].rstrip())
+        label = re.fullmatch(r"[#*\-\s]*+([\w ]++)[*\s]*+(?:[:=]\**(.*))?", line[:2000].rstrip())
         name = label[1].strip().lower().replace(" ", "_") if label else ""
         if label and name in form.model_fields:
             current = sections.setdefault(name, [])

@@ -6,6 +6,7 @@ Each component is one line, so an edit is a set of lines added and removed.
 import html
 import json
 import re
+import unicodedata
 from collections.abc import Mapping
 from contextlib import suppress
 
@@ -20,6 +21,7 @@ from autoctx.core.bundle import (
     strategy_component,
     tool_file,
 )
+from autoctx.core.reading import read_json
 from autoctx.core.student import routing_of
 
 SECTIONS: dict[Kind, str] = {
@@ -42,7 +44,7 @@ SECTIONS: dict[Kind, str] = {
 }
 MARKERS: dict[Kind, str] = {"lesson": "LESSONS", "hint": "COMPETITOR_HINTS"}
 BREAK, ARROW = " \N{DOWNWARDS ARROW WITH CORNER LEFTWARDS} ", " -> "
-NOTE = re.compile(r"\s*<!--.*?-->")
+NOTE = re.compile(r"(?<!\s)\s*<!--(?:(?!<!--).)*?-->")
 
 
 def inline(text: str) -> str:
@@ -97,7 +99,7 @@ def _bare(line: str) -> str:
 
 def _key(line: str) -> str:
     """Without what editors and formatters change on their own."""
-    return " ".join(_bare(line).split())
+    return unicodedata.normalize("NFC", " ".join(_bare(line).split()))
 
 
 def distance(one: str, other: str) -> int:
@@ -135,14 +137,14 @@ def _component(kind: Kind, text: str) -> Component:
         return Component(kind, question, answer)
     if kind in ("tactic", "output", "note"):
         return Component(kind, text)
-    with suppress(ValueError, TypeError, AttributeError):
+    with suppress(ValueError, TypeError, AttributeError, OverflowError):
         if kind == "strategy":
-            return strategy_component({name: float(value) for name, value in json.loads(text).items()})
+            return strategy_component({name: float(value) for name, value in read_json(text).items()})
         if kind == "loading":
             return loading_component(checked_loading(text))
     kind = kind if kind in ENTRIES else "lesson"
     words, mark, routing = text.rpartition(" @{")
     with suppress(ValueError):
         if mark:
-            return checked_entry(json.loads("{" + routing) | {"kind": kind, "text": words})
+            return checked_entry(read_json("{" + routing) | {"kind": kind, "text": words})
     return Component(kind, text)

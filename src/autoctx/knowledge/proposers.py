@@ -9,9 +9,10 @@ from autoctx.core.bundle import ADVICE, Bundle, Component, Delta, loading_compon
 from autoctx.core.case import Attempt, Case
 from autoctx.core.loading import RANKINGS
 from autoctx.core.strategy import StrategySpace
+from autoctx.knowledge.analysis import failures
 from autoctx.knowledge.growth import Policy, standing_tokens
 
-MODEL, ARCHITECT = "model", "architect"
+MODEL, ARCHITECT, PRECEDENTS = "model", "architect", "precedents"
 DUTIES = PERSON, PRUNE, MEMORY = "person", "prune", "memory"
 MOST_PER_EDIT = 10
 MOST_PRECEDENTS = 1000
@@ -38,7 +39,7 @@ def _example(case: Case, answer: str | None) -> list[Component]:
 
 def corrections(material: Material, rng: random.Random) -> list[Delta]:
     """Examples from the cases that the parent got wrong, must-pass cases first."""
-    failed = [a.case for a in material.attempts if a.outcome.score is not None and not a.outcome.passed]
+    failed = [attempt.case for attempt in failures(material.attempts)]
     urgent = [example for case in failed if case.must_pass for example in _example(case, case.expected)]
     return _add_examples(
         material, urgent or [e for case in failed for e in _example(case, case.expected)], rng
@@ -160,5 +161,5 @@ def _mutate(material: Material, change: Callable[[dict[str, float]], dict[str, f
 
 
 FOR_CONTEXT: dict[str, Proposer] = {"coverage": coverage, "corrections": corrections, "trim": trim}
-BY_QUERY: dict[str, Proposer] = {"precedents": precedents, "retune": retune}
+BY_QUERY: dict[str, Proposer] = {PRECEDENTS: precedents, "retune": retune}
 FOR_STRATEGY: dict[str, Proposer] = {"leap": leap, "nudge": nudge}

@@ -4,8 +4,6 @@ from dataclasses import replace
 
 from autoctx.core.audit import Hold
 from autoctx.core.bundle import Delta
-from autoctx.core.codec import decode
-from autoctx.core.run import RunConfig
 from autoctx.core.verdict import Decision, Verdict
 from autoctx.knowledge import adoption
 from autoctx.store import bundles, holds, runs, scenarios, trials
@@ -23,10 +21,6 @@ def waiting(db: Database, name: str) -> Trial | None:
     return next((trial for trial in trials.of_scenario(db, name) if trial.held), None)
 
 
-def config_of(db: Database, trial: Trial) -> RunConfig:
-    return decode(RunConfig, runs.state(db, trial.run_id).config)
-
-
 def release(db: Database, trial_id: int) -> Hold | None:
     """Serves the winner if nothing holds it any more. Returns what still does."""
     with db.transaction():
@@ -42,7 +36,7 @@ def release(db: Database, trial_id: int) -> Hold | None:
             scenarios.serve(db, trial.scenario, "promote", trial.candidate, trial_id)
             before, after = bundles.load(db, trial.served), bundles.load(db, trial.candidate)
             adoption.settle(db, trial.scenario, after)
-            if trial.candidate == config_of(db, trial).candidate and before.teacher != after.teacher:
+            if trial.candidate == runs.config(db, trial.run_id).candidate and before.teacher != after.teacher:
                 scenarios.restart_drafts(db, trial.scenario, _next_draft(db, trial))
             _decide(db, trial, "promoted")
     return None

@@ -33,6 +33,13 @@ AUDITS: dict[AuditMode, tuple[str, ...]] = {
     "advisory": (),
     "rules": ("false", "no", "off"),
 }
+UNLIKE_PREFECT = re.compile(
+    r"""lw | (\d|mon|tue|wed|thu|fri|sat|sun)l | \b0*(\w+)-0*\2\b | ,\*
+    | [\s,]\w+/\d+\S*$  # a step from a single weekday
+    | ^(?!\S+\s\S+\s\*\s\S+\s\w+\#\d$).*\#  # an nth weekday beside other days""",
+    re.IGNORECASE | re.VERBOSE,
+)
+"""cronsim plans a schedule and Prefect starts it, so what they read differently is refused."""
 Chance = Annotated[float, Field(gt=0, le=0.5)]
 Fields = dict[str, yaml.Node]
 
@@ -43,7 +50,7 @@ class _Fault(Exception):
 
 
 def read_campaign(place: Workspace, given: str | Path) -> Campaign:
-    path = place.root / Path(given).expanduser()
+    path = place.path(given)
     if (root := read_nodes(path)) is None:
         raise InputError(f"{path.name} is empty. A campaign needs `scenarios` and a `budget`.")
     try:
@@ -167,6 +174,8 @@ def _cron(node: yaml.Node) -> str:
             next(CronSim(text, datetime.now(UTC)))
         except (CronSimError, StopIteration) as error:
             raise ValueError(f"{str(error).lower() or 'it never comes'}; {form}") from None
+        if UNLIKE_PREFECT.search(text):
+            raise ValueError("Prefect would not keep to it. Write it with plain lists and ranges")
     return text
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from autoctx.core.audit import AuditMode, Safeguards
 from autoctx.core.codec import encode
-from autoctx.core.errors import InputError
+from autoctx.core.errors import InputError, refuse_key
 from autoctx.core.route import Role, Route
 from autoctx.core.run import Definition, Executor, RunConfig
 from autoctx.core.settings import PREFIX, Settings
@@ -137,15 +137,21 @@ def settle(
     )
 
 
+def settle_aside(settings: Settings, name: str, routes: dict[Role, Route], options: Options) -> RunConfig:
+    """For model calls that belong to no scenario's cases."""
+    return settle(settings, Definition(name, "", "{}", "", ""), routes, options)
+
+
 def new_run_id(kind: str = "run") -> str:
     return f"{kind}_{uuid.uuid4().hex[:10]}"
 
 
 def create_run(db: Database, run_id: str, kind: runs.Kind, config: RunConfig, epoch: str) -> None:
+    refuse_key(stored := encode(config), "The run's prompt, spec, addresses or commands")
     with db.transaction():
         if runs.exists(db, run_id):
             raise InputError(
                 f"The run {run_id!r} already exists. Go on with `autoctx resume {run_id}`, "
                 "or choose another --run-id."
             )
-        runs.create(db, run_id, kind, config, encode(config), epoch)
+        runs.create(db, run_id, kind, config, stored, epoch)

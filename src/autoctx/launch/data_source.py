@@ -6,6 +6,8 @@ from pathlib import Path
 
 from autoctx.core.bundle import tally
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
+from autoctx.core.text import count
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge.inheritance import outdated
 from autoctx.launch import repo_source
@@ -36,7 +38,10 @@ def describe(
         found = stored
         notes += [f"{data.path} is gone, so the rows stored with {name!r} are used."] if data.path else []
     else:
-        read = table.read_table(source) if isinstance(source, Path) else table.table_of(source)
+        names = data.columns.names
+        read = table.read_table(source, names) if isinstance(source, Path) else table.table_of(source)
+        if read.above:
+            notes.append(f"{read.name} has {count(read.above, 'row')} above its header, taken for a title.")
         resolved = columns.resolve(read, data.columns, needs_answers=data.scorer in scorers.BUILT_IN)
         found = rows.to_cases(read, resolved)
         data = replace(
@@ -58,7 +63,7 @@ def describe(
 
 
 def _merged(workspace: Workspace, saved: DataOptions, options: Options) -> DataOptions:
-    prompt = table.read_text(workspace.root / options.prompt) if options.prompt else saved.prompt
+    prompt = read_text(workspace.path(options.prompt)) if options.prompt else saved.prompt
     if prompt is not None and not prompt.strip():
         raise InputError(f"The prompt file {options.prompt} is empty.")
     repo = repo_source.repository(workspace, saved.repo, options)

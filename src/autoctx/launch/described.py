@@ -2,16 +2,16 @@
 
 import re
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from autoctx.core.case import Case
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
 from autoctx.core.rubric import Rubric
+from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace
 from autoctx.launch.options import Options
 from autoctx.scenarios import spec_files
 from autoctx.scenarios.data.options import DataOptions
-from autoctx.scenarios.data.table import read_text
 from autoctx.scenarios.judge.spec import TaskSpec
 from autoctx.store import cases, scenarios
 from autoctx.store.database import Database
@@ -48,9 +48,9 @@ def with_agent(saved: DataOptions, options: Options) -> DataOptions:
     )
 
 
-def refuse_unused(options: Options, flags: tuple[str, ...], why: str) -> None:
-    if unused := [flag for flag in flags if getattr(options, flag) not in (None, [])]:
-        raise InputError(f"--{unused[0].replace('_', '-')} {why}.")
+def refuse_unused(options: Options, names: tuple[str, ...], why: str) -> None:
+    if unused := [name for name in names if getattr(options, name) not in (None, [])]:
+        raise InputError(f"{flag(unused[0])} {why}.")
 
 
 def stored_cases(db: Database, saved: scenarios.Saved | None) -> list[Case]:
@@ -73,7 +73,7 @@ def rubric_of(workspace: Workspace, given: str) -> tuple[Rubric, TaskSpec | None
     if not given.strip():
         raise InputError("The rubric is empty. Say what a good output is like.")
     named = re.fullmatch(r"([^\n]{1,200})\.(md|txt|ya?ml)", given, re.IGNORECASE)
-    path = workspace.root / Path(given).expanduser() if named else None
+    path = workspace.path(given) if named else None
     if path is None or (" " in given and not path.is_file()):
         return Rubric(given.strip()), None
     text = read_text(path)

@@ -26,7 +26,8 @@ class Examples:
 
 def read_records(path: Path, name: str, scenario: Scenario) -> list[Record]:
     """A table with the scenario's own columns serves too."""
-    read = table.read_table(path)
+    names = scenario.options.columns.names if isinstance(scenario, DataScenario) else []
+    read = table.read_table(path, names)
     header = [column.casefold() for column in read.header]
     if not {"strategy", "messages"} & set(header):
         if not isinstance(scenario, DataScenario):

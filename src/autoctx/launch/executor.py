@@ -3,25 +3,25 @@
 import re
 import shutil
 from dataclasses import replace
-from importlib.util import find_spec
 from typing import Annotated, get_args
 
 from pydantic import Field, field_validator
 
+from autoctx.core import extras
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
 from autoctx.core.run import Executor, Mode, Rental
 from autoctx.core.settings import PREFIX, Settings, one_of
 from autoctx.core.workspace import Workspace
 from autoctx.executors.command import words
 from autoctx.scenarios import spec
-from autoctx.scenarios.data.table import read_text
 
 Price = Annotated[float, Field(ge=0)]
 Size = Annotated[float, Field(gt=0)]
 NOT_ON_DASK = (
     f"Kernels and trainings do not run on Dask. Set {PREFIX}EXECUTOR_MODE to local, ssh or primeintellect."
 )
-EXTRAS = {"dask": ("prefect_dask", "dask"), "primeintellect": ("prime_sandboxes", "prime")}
+EXTRAS = {"dask": "dask", "primeintellect": "prime"}
 
 
 class Accelerator(spec.Part):
@@ -55,10 +55,8 @@ def executor_of(workspace: Workspace, stored: Executor | None = None) -> Executo
     settings = workspace.settings
     mode = settings.find("EXECUTOR_MODE")
     executor = _read(workspace, one_of(mode, get_args(Mode))) if mode else stored or Executor()
-    if (extra := EXTRAS.get(executor.mode)) and find_spec(extra[0]) is None:
-        raise InputError(
-            f"{extra[0]} is not installed. From autoctx's folder, run pip install '.[{extra[1]}]'."
-        )
+    if executor.mode in EXTRAS:
+        extras.require(EXTRAS[executor.mode])
     if executor.mode == "ssh" and not shutil.which(next(iter(words(executor.ssh)), "")):
         raise InputError(
             f"There is no program {executor.ssh!r}. Install OpenSSH, or set {PREFIX}SSH_COMMAND."
@@ -83,7 +81,7 @@ def _read(workspace: Workspace, mode: Mode) -> Executor:
     if mode == "ssh":
         address = _needed(settings, "SSH_HOST", "what you would give to ssh, such as me@gpu-box")
         return replace(remote, address=address, ssh=settings.text("SSH_COMMAND", Executor.ssh))
-    path = workspace.root / _needed(settings, "PRIME_POOL", "a YAML file of what may be rented")
+    path = workspace.path(_needed(settings, "PRIME_POOL", "a YAML file of what may be rented"))
     return replace(remote, rental=_rental(settings, spec.parse(read_text(path), path.name, lambda _: Pool)))
 
 
@@ -93,7 +91,7 @@ def _needed(settings: Settings, name: str, what: str) -> str:
     raise InputError(f"That executor needs {PREFIX}{name}: {what}.")
 
 
-def _among(settings: Settings, name: str, values: list[str], offered: list[str]) -> list[str]:
+def _among(name: str, values: list[str], offered: list[str]) -> list[str]:
     if beyond := [value for value in values if value not in offered]:
         has = ", ".join(offered) or "none"
         raise InputError(f"{PREFIX}{name} asks for {beyond[0]}, and the pool has {has}. Nothing was created.")
@@ -103,7 +101,7 @@ def _among(settings: Settings, name: str, values: list[str], offered: list[str])
 def _rental(settings: Settings, pool: Pool) -> Rental:
     def one(name: str, offered: list[str], default: list[str]) -> str:
         found = settings.find(name)
-        return next(iter(_among(settings, name, [found.value] if found else default, offered)), "")
+        return next(iter(_among(name, [found.value] if found else default, offered)), "")
 
     def several(name: str) -> list[str]:
         return settings.text(name, "").replace(",", " ").split()
@@ -123,7 +121,7 @@ def _rental(settings: Settings, pool: Pool) -> Rental:
         gpu_type=kind,
         gpu_count=number,
         gpu_name=gpu.name if gpu else "",
-        telemetry=tuple(_among(settings, "PRIME_TELEMETRY", several("PRIME_TELEMETRY") or offered, offered)),
+        telemetry=tuple(_among("PRIME_TELEMETRY", several("PRIME_TELEMETRY") or offered, offered)),
         usd_per_hour=pool.usd_per_hour + number * (gpu.usd_per_hour if gpu else 0),
         secrets=tuple(secrets),
         **pool.model_dump(include={"minutes", "cpu_cores", "memory_gb", "disk_gb"}),

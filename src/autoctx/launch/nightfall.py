@@ -1,7 +1,7 @@
 """Opens a night: a new one, or one to go on with. Two nights of a campaign never overlap."""
 
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -27,7 +27,7 @@ from autoctx.scenarios.yaml_file import refusal
 from autoctx.store import locks, nights, runs
 from autoctx.store.database import Database
 from autoctx.store.nights import Night
-from autoctx.tasks.ending import Ending
+from autoctx.tasks.ending import Ending, finish
 from autoctx.tasks.morning import close_night, webhook_url
 from autoctx.tasks.night import LiveNight
 from autoctx.tasks.session import Session
@@ -153,7 +153,7 @@ def _new(host: Host, db: Database, campaign: Campaign, wish: Wish) -> tuple[Nigh
     taken = {night.id for night in nights.every(db, campaign.name)}
     while name in taken:
         name = f"{stem}.{len(taken) + 1}" if name == stem else f"{name}.1"
-    end, path = campaign.end_of(wish.due or moment), host.place.show(host.place.root / (wish.path or ""))
+    end, path = campaign.end_of(wish.due or moment), host.place.show(host.place.path(wish.path or ""))
     row = Night(
         name,
         campaign.name,
@@ -214,11 +214,13 @@ def _open(stack: ExitStack, host: Host, log: EventLog, row: Night, entrant: Entr
     options, shared = _terms(campaign, entrant, row.id)
     try:
         if runs.exists(log.db, run_id):
-            session = stack.enter_context(opening.reopened(host, run_id, _limits(campaign.caps), row.id))
+            session = stack.enter_context(opening.reopened(host, run_id, campaign.caps.limits, row.id))
         else:
             session = stack.enter_context(opening.begun(host, entrant.source, options, shared=shared))
     except Exception as error:
         nights.set_mishap(log.db, row.id, entrant.name, explained(error))
+        if runs.exists(log.db, run_id) and runs.get(log.db, run_id).cut_off:
+            finish(EventLog(host.place, log.db, run_id, None), Ending.of_error(error))
         log.warn(f"{entrant.name} could not begin, and the night goes on without it: {explained(error)}")
         return None
     nights.set_mishap(log.db, row.id, entrant.name, None)
@@ -228,8 +230,5 @@ def _open(stack: ExitStack, host: Host, log: EventLog, row: Night, entrant: Entr
 
 
 def _capped(campaign: Campaign, caps: Caps) -> Campaign:
-    return replace(campaign, caps=replace(campaign.caps, **_limits(caps)))
-
-
-def _limits(caps: Caps) -> Mapping[str, Any]:
-    return {cap: limit for cap, limit in vars(caps).items() if limit is not None}
+    limits: dict[str, Any] = campaign.caps.limits | caps.limits
+    return replace(campaign, caps=Caps(**limits))

@@ -2,15 +2,15 @@
 
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from autoctx.core.codec import decode, encode
-from autoctx.core.errors import AutoctxError, InputError
+from autoctx.core.codec import encode
+from autoctx.core.errors import AutoctxError, InputError, explained
 from autoctx.core.run import Run, RunConfig
 from autoctx.core.spend import Caps, Charge
-from autoctx.core.text import count
+from autoctx.core.text import count, flag
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.knowledge import adoption, inheritance
 from autoctx.launch.configuration import (
@@ -25,7 +25,7 @@ from autoctx.launch.configuration import (
 from autoctx.launch.options import Extension, Options, checked
 from autoctx.launch.ownership import owning, spending
 from autoctx.launch.plan import make_plan
-from autoctx.launch.preparation import Prepared, Source, prepare, with_functions
+from autoctx.launch.preparation import Prepared, Source, prepare, with_functions, without_functions
 from autoctx.ledger.stop import Stop
 from autoctx.memory import opening, sharing
 from autoctx.reports.events import EventLog, Listener
@@ -126,14 +126,11 @@ def reopened(
 ) -> Iterator[Session | None]:
     """None for a completed run that `changes` does not extend. A night extends whichever it reopens."""
     place, db = host.place, host.reader()
-    values, functions = with_functions(changes)
-    extension = checked(
-        Extension, {key: v for key, v in values.items() if getattr(functions, key, None) is None}
-    )
+    extension, functions = checked(Extension, without_functions(changes)), with_functions(changes)[1]
     runs.get(db, run_id)
     with owning(db, run_id):
         run, state = runs.get(db, run_id), runs.state(db, run_id)
-        stored = decode(RunConfig, state.config)
+        stored = runs.config(db, run_id)
         if stored.night != night:
             raise InputError(
                 f"The run {run_id!r} shares the budget of {stored.night}. "
@@ -169,7 +166,7 @@ def reopened(
 
 def check_new_caps(caps: Caps, before: Caps, spent: Charge) -> None:
     if cap := caps.broken_by(spent):
-        raise InputError(f"It has already used more than that --{cap.replace('_', '-')}. Give a higher one.")
+        raise InputError(f"It has already used more than that {flag(cap)}. Give a higher one.")
     if caps.max_usd is not None and before.max_usd is None and spent.unpriced:
         raise InputError("It has made calls of unknown price, so it cannot be held to --max-usd.")
 
@@ -216,7 +213,10 @@ def _live(host: Host, log: EventLog, config: RunConfig, scenario: Scenario) -> I
         if config.night:
             raise
     except Exception as error:
-        cut_short(Ending.of_error(error))
-        if isinstance(error, InputError) or not isinstance(error, AutoctxError) or config.night:
+        with suppress(AutoctxError, OSError):  # a full disk fails this too, and the run reads as interrupted
+            cut_short(Ending.of_error(error))
+        if isinstance(error, InputError) or not isinstance(error, AutoctxError | OSError) or config.night:
             raise
-        raise AutoctxError(f"{error} Once that is mended, `autoctx resume {log.run_id}` goes on.") from error
+        raise AutoctxError(
+            f"{explained(error)} Once that is mended, `autoctx resume {log.run_id}` goes on."
+        ) from error

@@ -4,11 +4,22 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AliasChoices, BaseModel, BeforeValidator, ConfigDict, Field, ValidationError
+from pydantic import (
+    AliasChoices,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 
-from autoctx.core.errors import AutoctxError, InputError
+from autoctx.core.errors import AutoctxError, InputError, refuse_key
 from autoctx.core.run import DraftGate
 from autoctx.core.spend import Caps, Spend
+from autoctx.core.text import flag
+from autoctx.executors import endpoint
 
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Amount = Annotated[float, Field(gt=0, le=10**6, allow_inf_nan=False)]
@@ -25,6 +36,15 @@ class Limits(BaseModel):
     max_minutes: Amount | None = None
     concurrency: Annotated[int, Field(ge=1, le=1024)] | None = None
     price: Texts = []
+
+    @field_validator("*")
+    @classmethod
+    def _without_keys(cls, value: object, field: ValidationInfo) -> object:
+        if isinstance(value, str):
+            refuse_key(value, flag(field.field_name or ""))
+            if field.field_name == "agent":
+                endpoint.refuse_credentials(value)
+        return value
 
     def caps(self, before: Caps | None = None) -> Caps:
         names = {"max_rollouts", "max_calls", "max_usd", "max_minutes"}
@@ -73,12 +93,12 @@ def checked(model: type[Model], values: Mapping[str, Any]) -> Model:
         return model(**{name: value for name, value in values.items() if value is not None})
     except ValidationError as error:
         first = error.errors()[0]
-        flag = "--" + str(first["loc"][0]).replace("_", "-")
+        given = flag(str(first["loc"][0]))
         if first["type"] == "missing":
-            raise InputError(f"{flag} is required.") from error
+            raise InputError(f"{given} is required.") from error
         if first["type"] == "extra_forbidden":
-            raise InputError(f"There is no option {flag}.") from error
-        raise InputError(f"{flag} cannot be {first['input']!r}: {first['msg'].lower()}.") from error
+            raise InputError(f"There is no option {given}.") from error
+        raise InputError(f"{given} cannot be {first['input']!r}: {first['msg'].lower()}.") from error
 
 
 def parted(model: type[Model], values: Mapping[str, Any]) -> tuple[Model, dict[str, Any]]:
@@ -95,5 +115,5 @@ def caps_left(limits: Mapping[str, Any], spent: Spend | None, minutes: float, re
         used |= {"max_rollouts": spent.rollouts, "max_calls": spent.calls, "max_usd": spent.known_usd}
     left = {cap: limits[cap] - amount for cap, amount in used.items() if limits.get(cap)}
     if cap := next((cap for cap, amount in left.items() if amount <= 0), None):
-        raise AutoctxError(f"--{cap.replace('_', '-')} left nothing for {rest}. Run it again to go on.")
+        raise AutoctxError(f"{flag(cap)} left nothing for {rest}. Run it again to go on.")
     return {**limits, **left}

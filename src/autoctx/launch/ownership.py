@@ -8,7 +8,7 @@ from contextvars import ContextVar
 
 from autoctx.core.errors import AutoctxError, Halt, InputError
 from autoctx.core.run import RunConfig
-from autoctx.core.spend import Spend
+from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace
 from autoctx.launch.configuration import create_run, new_run_id
 from autoctx.ledger.books import Books
@@ -52,7 +52,7 @@ def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None
         books.check_for_stop()  # calls that are backing off make no claim, and would not notice
         if books.halted == "interrupted":
             log.warn("Finishing the calls in flight. Press Ctrl-C again to leave them in doubt.")
-        log.tick(Spend.of(books.total).describe())
+        log.tick(books.spend.describe())
 
     ledger.on_wait = show
     models = Models(ledger, settings)
@@ -91,5 +91,5 @@ def side_run(
 
 
 def cut_short(halt: Halt) -> str:
-    why = "was interrupted" if halt.on_request else f"reached --{halt.reason.replace('_', '-')}"
+    why = "was interrupted" if halt.on_request else f"reached {flag(halt.reason)}"
     return f"The work {why}. Run it again to go on; remembered answers cost nothing."

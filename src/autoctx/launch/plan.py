@@ -8,9 +8,12 @@ from statistics import fmean
 from autoctx.core.context import Context
 from autoctx.core.route import Request, Route, Usage
 from autoctx.core.run import RunConfig
+from autoctx.core.secrets import variable_in
 from autoctx.core.settings import PREFIX
+from autoctx.core.spend import Caps
 from autoctx.core.text import count, tokens
 from autoctx.gates import power
+from autoctx.gates.design import Design
 from autoctx.knowledge.prompting import CAPS
 from autoctx.knowledge.search import WINDOW
 from autoctx.launch.preparation import Prepared
@@ -19,7 +22,6 @@ from autoctx.providers.agents.commands import DIALECTS
 from autoctx.scenarios.agent_scenario import AgentScenario
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.data.coding_agent import most_usd
-from autoctx.scenarios.data.repo_scenario import RepoScenario
 from autoctx.scenarios.kernels.study import KernelStudy
 from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.store import runs
@@ -32,6 +34,10 @@ JUDGED_TOKENS = 400
 """A guess at the length of an output that a judge scores."""
 USUAL_GENERATIONS = 4 * WINDOW
 FEWEST_GENERATIONS = 3
+NEW_EPOCH = (
+    "The agent, or how or where it is scored, is not that of the last run. So this starts a new "
+    "epoch: the best draft goes on, and no earlier score is compared with a new one."
+)
 
 
 @dataclass(frozen=True)
@@ -82,58 +88,37 @@ class Plan:
 
 def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int = 1) -> Plan:
     """In a campaign, it assumes an even share of the caps."""
-    trial, caps = next_trial(db, prepared.sealed, config, None), config.caps
+    scenario, trial = prepared.scenario, next_trial(db, prepared.sealed, config, None)
     agent, each = _agent(prepared, config)
-    calls = (
-        caps.max_calls / calls_each if caps.max_calls and (calls_each := _calls(prepared.scenario)) else None
-    )
-    money = caps.max_usd / each if caps.max_usd is not None and each else None
-    budget = min(limit for limit in (caps.max_rollouts, calls, money, math.inf) if limit is not None)
-    budget /= sharers
-
+    budget = _affordable(config.caps, scenario.calls_per_rollout, each) / sharers
     kept = reserve(config, trial, USUAL_GAIN, budget)
     per_generation = 1 if config.single else 2 * min(config.round_size, len(prepared.learn))
-    usual = prepared.scenario.experiments if isinstance(prepared.scenario, RecipeStudy) else USUAL_GENERATIONS
+    usual = scenario.experiments if isinstance(scenario, RecipeStudy) else USUAL_GENERATIONS
     wanted = usual if config.generations is None else config.generations
     generations = int(min(wanted, max(1, (budget - kept) / per_generation)))
     rollouts = int(min(budget, generations * per_generation + kept))
     pairs = int(min(len(trial.units), (budget / 2 if wanted else budget) / trial.rollouts_per_pair))
     gain = power.smallest_gain(pairs, trial.level)
-    if gain and prepared.scenario.judge:  # a lead of a whole clip counts as a clean win
-        gain = round(gain * prepared.scenario.clip, 4)
+    if gain and scenario.judge:  # a lead of a whole clip counts as a clean win
+        gain = round(gain * scenario.clip, 4)
 
-    warnings = [*prepared.notes, *prepared.scenario.cautions, *_dollar_warnings(config, each)]
-    changed = runs.latest_epoch(db, config.definition.name) not in (None, prepared.scenario.epoch)
-    if changed and not isinstance(prepared.scenario, RecipeStudy):
+    warnings = [*prepared.notes, *scenario.cautions, *_dollar_warnings(config, each)]
+    if variable := variable_in("\n".join(case.expected or "" for case in prepared.learn)):
         warnings.append(
-            "The agent, or how or where it is scored, is not that of the last run. So this starts a new "
-            "epoch: the best draft goes on, and no earlier score is compared with a new one."
+            f"Some expected answers hold the value of {variable}, which is taken for a key and struck out of "
+            "the agent's answers, so those rows cannot pass. Unset or rename the variable."
         )
-    full_round = 2 * min(prepared.scenario.round_size, len(prepared.learn))
+    changed = runs.latest_epoch(db, config.definition.name) not in (None, scenario.epoch)
+    if changed and not isinstance(scenario, RecipeStudy):
+        warnings.append(NEW_EPOCH)
+    full_round = 2 * min(scenario.round_size, len(prepared.learn))
     if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round and not config.single:
         warnings.append(
             f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal "
             "properly and confirm it. Raise the cap."
         )
-    if (
-        (gain is None or gain > (0.75 * prepared.scenario.clip if prepared.scenario.judge else 0.5))
-        and pairs == len(trial.units)
-        and not (config.single or config.gauge)
-    ):
-        likely = USUAL_JUDGED_GAIN if prepared.scenario.judge else USUAL_GAIN
-        scale = prepared.scenario.clip if prepared.scenario.judge else 1
-        needed = power.pairs_needed(power.for_gain(likely / scale), trial.level) or 0
-        warnings.append(
-            f"There is too little unused data to confirm a likely gain, so the draft may stay unconfirmed. "
-            f"For a gain of {likely}, about {trial.rows_for(needed):,} rows would do."
-        )
-    writers = ("competitor", "analyst") if prepared.scenario.craft else ("analyst", "coach")
-    roles = [_role_cost(route) for role, route in config.routes.items() if role in writers]
-    costs = [each and each * rollouts, *(cost and cost * generations / 2 for cost in roles)]
-    rent = config.executor.rental.most_usd if config.executor.rental else 0.0
-    costs.append(rent * (generations + 2) * (1 if prepared.scenario.runs_jobs else 4))
-    if caps.max_usd is not None and rent > caps.max_usd / 3:
-        warnings.append(f"Each sandbox has to reserve ${rent:.2f}, so this --max-usd may end the run early.")
+    if pairs == len(trial.units) and not (config.single or config.gauge):
+        warnings += _too_little_data(scenario, trial, gain)
     return Plan(
         scenario=config.definition.name,
         agent=agent,
@@ -145,10 +130,36 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
         smallest_gain=gain,
         generations=generations,
         rollouts=rollouts,
-        usd=None if None in costs else min(sum(filter(None, costs)), caps.max_usd or math.inf),
+        usd=_cost(scenario, config, generations, each and each * rollouts),
         warnings=warnings,
         study=_study(prepared, pairs, trial.level),
     )
+
+
+def _affordable(caps: Caps, calls_each: int, usd_each: float | None) -> float:
+    """In rollouts."""
+    calls = caps.max_calls / calls_each if caps.max_calls and calls_each else None
+    money = caps.max_usd / usd_each if caps.max_usd is not None and usd_each else None
+    return min(limit for limit in (caps.max_rollouts, calls, money, math.inf) if limit is not None)
+
+
+def _cost(scenario: Scenario, config: RunConfig, generations: int, of_rollouts: float | None) -> float | None:
+    writers = ("competitor", "analyst") if scenario.craft else ("analyst", "coach")
+    roles = [_role_cost(route) for role, route in config.routes.items() if role in writers]
+    rent = config.executor.rental.most_usd if config.executor.rental else 0.0
+    costs = [of_rollouts, *(cost and cost * generations / 2 for cost in roles)]
+    costs.append(rent * (generations + 2) * (1 if scenario.runs_jobs else 4))
+    return None if None in costs else min(sum(filter(None, costs)), config.caps.max_usd or math.inf)
+
+
+def _too_little_data(scenario: Scenario, trial: Design, gain: float | None) -> Iterator[str]:
+    scale, likely = (scenario.clip, USUAL_JUDGED_GAIN) if scenario.judge else (1, USUAL_GAIN)
+    if gain is None or gain > (0.75 * scale if scenario.judge else 0.5):
+        needed = power.pairs_needed(power.for_gain(likely / scale), trial.level) or 0
+        yield (
+            "There is too little unused data to confirm a likely gain, so the draft may stay unconfirmed. "
+            f"For a gain of {likely}, about {trial.rows_for(needed):,} rows would do."
+        )
 
 
 def _study(prepared: Prepared, pairs: int, level: float) -> str:
@@ -177,16 +188,11 @@ def _dollar_warnings(config: RunConfig, each: float | None) -> Iterator[str]:
     if each is None:
         yield (
             "Without --usd-per-rollout, each call's price is guessed from what your agent has reported, "
-            "so a much dearer call can pass --max-usd."
+            "so a much dearer call can pass --max-usd. If it reports no cost, the run fails at its first "
+            "call: give 0 for an agent that is free."
         )
-
-
-def _calls(scenario: Scenario) -> int:
-    """For one rollout."""
-    if isinstance(scenario, RepoScenario):
-        return 2  # the agent, and the check
-    judged = scenario.judge.panel.samples if scenario.judge else 0
-    return scenario.answers_per_rollout + judged if isinstance(scenario, AgentScenario) else 0
+    if config.executor.rental and (rent := config.executor.rental.most_usd) > config.caps.max_usd / 3:
+        yield f"Each sandbox has to reserve ${rent:.2f}, so this --max-usd may end the run early."
 
 
 def _agent(prepared: Prepared, config: RunConfig) -> tuple[str, float | None]:

@@ -62,6 +62,11 @@ def with_functions(values: Mapping[str, object]) -> tuple[dict[str, object], Fun
     return {**values, **names}, Functions(**given)
 
 
+def without_functions(values: Mapping[str, object]) -> dict[str, object]:
+    """For a saved scenario, whose agent and scorer can be given again only as Python objects."""
+    return {key: v for key, v in values.items() if not (key in ("agent", "scorer") and callable(v))}
+
+
 def known_names(workspace: Workspace, db: Database) -> list[str]:
     own = spec_files.in_workspace(workspace.root)
     return sorted({*registry.plugin_names(), *spec_files.BUILT_IN, *own, *scenarios.names(db)})
@@ -136,7 +141,7 @@ def _described(
         return data_source.describe(workspace, db, _name(db, options.name or "data"), source, options)
     if spec := spec_source.find(workspace, db, source):
         return spec_source.describe(db, _name(db, options.name or spec.name), spec, options)
-    path, saved = workspace.root / Path(source).expanduser(), scenarios.find(db, str(source))
+    path, saved = workspace.path(source), scenarios.find(db, str(source))
     if path.is_file():
         return data_source.describe(workspace, db, _name(db, options.name or path.stem), path, options)
     if saved is None:

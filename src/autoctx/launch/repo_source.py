@@ -1,7 +1,6 @@
 """Reads the options of tasks in a repository, and settles which coding agent does them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 from autoctx.core.errors import InputError
 from autoctx.core.route import Role, Route
@@ -31,7 +30,7 @@ def repository(workspace: Workspace, saved: Repository | None, options: Options)
     )
     if options.tools:
         raise InputError("--tools does not go with --repo, where the agent has tools of its own.")
-    root, before = (workspace.root / Path(path).expanduser()).resolve(), saved or Repository("", "")
+    root, before = workspace.path(path).resolve(), saved or Repository("", "")
     if not root.is_dir():
         raise InputError(f"--repo must name a folder, and {path} is not one.")
     if not (check := pick(options.check, before.check)):

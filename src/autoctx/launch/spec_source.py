@@ -5,12 +5,12 @@ from pathlib import Path
 
 from autoctx.core.case import Case
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
 from autoctx.core.workspace import Workspace
 from autoctx.launch.described import Described, refuse_unused, stored_cases, with_agent
 from autoctx.launch.options import FOR_ROWS, Options
 from autoctx.scenarios import registry, spec_files
 from autoctx.scenarios.data.options import JUDGE, DataOptions
-from autoctx.scenarios.data.table import read_text
 from autoctx.scenarios.episodes.scenario import stored_spec
 from autoctx.scenarios.judge.spec import TaskSpec
 from autoctx.scenarios.spec import Spec, validated
@@ -28,7 +28,7 @@ class Found:
 
 def find(workspace: Workspace, db: Database, source: str | Path) -> Found | None:
     """A file, then the file of a saved scenario, then one in specs/, then a built-in."""
-    name, path = str(source), workspace.root / Path(source).expanduser()
+    name, path = str(source), workspace.path(source)
     if path.suffix.lower() in spec_files.SUFFIXES and (path.is_file() or not scenarios.find(db, name)):
         return _file(workspace, path, None)
     if path.is_file():

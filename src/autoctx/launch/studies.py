@@ -13,9 +13,11 @@ from typing import Annotated, get_args
 
 from pydantic import BeforeValidator, Field
 
+from autoctx.core import limits
 from autoctx.core.codec import encode
 from autoctx.core.errors import AutoctxError, InputError
 from autoctx.core.hashing import digest
+from autoctx.core.reading import read_text
 from autoctx.core.run import Executor
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import storable
@@ -26,14 +28,12 @@ from autoctx.launch.executor import NOT_ON_DASK, executor_of
 from autoctx.launch.options import Amount, Extension
 from autoctx.scenarios import registry
 from autoctx.scenarios.data.options import Functions
-from autoctx.scenarios.data.table import read_text
 from autoctx.scenarios.kernels import measuring
 from autoctx.scenarios.kernels.shapes import Device, Dtype, Family
 from autoctx.scenarios.kernels.study import KernelOptions, starting_kernel
 from autoctx.scenarios.studies import edits, tuning
 from autoctx.scenarios.studies.program import ProgramOptions
 from autoctx.scenarios.studies.project import can_fence
-from autoctx.scenarios.studies.study import LONGEST_SOURCE
 
 Dtypes = Annotated[list[Dtype], BeforeValidator(lambda value: [value] if isinstance(value, str) else value)]
 TRITON = re.compile(r"^\s*(import|from)\s.*\btriton\b", re.MULTILINE)
@@ -74,11 +74,11 @@ class ProgramFlags(Extension):
 
 
 def read_source(path: Path, name: str) -> str:
-    source = read_text(path).replace("\r\n", "\n").replace("\r", "\n").removesuffix("\n") + "\n"
+    source = read_text(path).removesuffix("\n") + "\n"
     try:
         edits.regions(source)
-        if len(source) > LONGEST_SOURCE or not source.strip():
-            raise ValueError(f"it must have from 1 to {LONGEST_SOURCE:,} characters")
+        if len(source) > limits.SOURCE or not source.strip():
+            raise ValueError(f"it must have from 1 to {limits.SOURCE:,} characters")
         _ = path.suffix == ".py" and edits.parsed(source)
     except ValueError as error:
         raise InputError(f"Cannot use {name}: {error}.") from None
@@ -137,7 +137,7 @@ def _unfenced(what: str) -> str:
 def kernel_study(workspace: Workspace, flags: KernelFlags) -> Asked:
     start, name = starting_kernel(flags.family, flags.device), f"{flags.family}-{flags.device}"
     if flags.start:
-        start = read_source(workspace.root / flags.start.expanduser(), str(flags.start))
+        start = read_source(workspace.path(flags.start), str(flags.start))
         name += f"-{digest(start)[:6]}"
         if bool(TRITON.search(start)) != (flags.device == "cuda"):
             raise InputError(
@@ -153,7 +153,7 @@ def kernel_study(workspace: Workspace, flags: KernelFlags) -> Asked:
 
 
 def program_study(workspace: Workspace, file: str | Path, flags: ProgramFlags) -> Asked:
-    path = (workspace.root / Path(file).expanduser()).resolve()
+    path = workspace.path(file).resolve()
     start = read_source(path, str(file))
     if not path.is_relative_to(workspace.root) or path.is_relative_to(workspace.runs):
         raise InputError(f"{file} must be within this folder, which is copied for each experiment.")

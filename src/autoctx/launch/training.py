@@ -7,6 +7,7 @@ from typing import Annotated
 
 from pydantic import Field
 
+from autoctx.core import extras
 from autoctx.core.case import Case
 from autoctx.core.codec import encode
 from autoctx.core.errors import InputError
@@ -21,9 +22,9 @@ from autoctx.launch.configuration import routes_for
 from autoctx.launch.examples import examples_of, read_records
 from autoctx.launch.executor import executor_of
 from autoctx.launch.options import Extension, Options, checked
-from autoctx.launch.preparation import Prepared, known_names, prepare
+from autoctx.launch.preparation import Prepared, is_plugin, known_names, prepare
 from autoctx.launch.studies import Asked, read_source
-from autoctx.providers.local import extras, pretrained
+from autoctx.providers.local import pretrained
 from autoctx.reports.training_data import NO_STUDENT, records_of
 from autoctx.scenarios import registry
 from autoctx.scenarios.data import repo_scenario, rows
@@ -50,8 +51,8 @@ class TrainFlags(Extension):
 def recipe_study(place: Workspace, name: str, flags: TrainFlags, functions: Functions) -> Asked:
     _check_backend(place, flags)
     db = Database(place.database, create=False)
-    if name not in known_names(place, db):
-        scenarios.get(db, name)
+    if name not in known_names(place, db) or (flags.route and not is_plugin(db, name)):
+        scenarios.get(db, name)  # its served bundle is the teacher
     target = prepare(
         place, db, name, checked(Options, {}), functions, routes_for(place.settings, flags.price)
     )
@@ -60,7 +61,7 @@ def recipe_study(place: Workspace, name: str, flags: TrainFlags, functions: Func
             raise InputError(NO_STUDENT.format(name=name))
         if isinstance(scenario, repo_scenario.RepoScenario):
             raise InputError(repo_scenario.NO_STUDENT)
-        data = flags.data and place.root / flags.data.expanduser()
+        data = flags.data and place.path(flags.data)
         found = examples_of(
             read_records(data, name, scenario) if data else records_of(db, name), scenario, target.learn
         )
@@ -98,13 +99,13 @@ def _check_backend(place: Workspace, flags: TrainFlags) -> None:
         )
     executor = executor_of(place)
     if executor.remote:
-        extras.installed("torch")  # the student is tried and served here
+        extras.installed_backend("torch")  # the student is tried and served here
         if executor.rental and flags.backend == "cuda" and not executor.rental.gpu_count:
             raise InputError(
                 f"--backend cuda needs an accelerator, and those are opt-in: set {PREFIX}PRIME_GPU_TYPE."
             )
         return
-    extras.require(flags.backend)
+    extras.require(extras.of_backend(flags.backend))
     if flags.backend == "cuda":
         from autoctx.providers.local.torch_nets import device_of
 
@@ -170,7 +171,7 @@ def _closed(
 
 
 def _start(place: Workspace, file: Path | None, design: Design) -> str:
-    start = read_source(place.root / file.expanduser(), str(file)) if file else STARTS[design]
+    start = read_source(place.path(file), str(file)) if file else STARTS[design]
     try:
         read_recipe(start, design)
     except ValueError as error:

@@ -47,14 +47,14 @@ class AgentCli:
         invocation = self.dialect.invocation(order)
         done = invoke([*fence, *self._command], invocation, order.cwd, order.environ, seconds)
         report = self._read(done, order)
-        error = report.error and self.clean(report.error)
+        error = report.error and storable(report.error)
         if error and not report.usage:
             raise faults.fault(self.dialect, self.route.model, error, report.status)
         if report.usage and (self.route.price or self.route.local):  # the user's word beats its estimate
             report = replace(report, usage=replace(report.usage, usd=None))
         failure = error and f"{self.dialect.program} failed: {brief(error, 300)}"
-        steps = [self.clean(step) for step in report.steps]
-        return replace(report, text=self.clean(report.text), error=failure, steps=steps)
+        steps = [storable(step) for step in report.steps]
+        return replace(report, text=storable(report.text), error=failure, steps=steps)
 
     def _read(self, done: Finished, order: Order) -> Report:
         try:
@@ -62,18 +62,15 @@ class AgentCli:
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             wanted = self.dialect.checked_with
             return Report(error=f"its output is not like that of version {wanted} ({error!r})")
-        said = (done.stderr.strip() or done.stdout.strip())[-2000:]
+        said = storable(done.stderr.strip() or done.stdout.strip())[-2000:]
         lines = [line for line in said.split("\n") if not line.lower().startswith(("warning", " "))]
         return report or Report(error="\n".join(lines[-6:]) or f"no result, and exit status {done.status}")
-
-    def clean(self, text: str) -> str:
-        return storable(commands.scrub(text, self.settings.environ))
 
     def version(self) -> str:
         """Raises RouteError unless it is ready for a call."""
         done = self._probe(["--version"])
         if done.status:
-            said = brief(self.clean(done.stderr or done.stdout), 300)
+            said = brief(done.stderr or done.stdout, 300)
             raise RouteError(f"{self._command[0]} does not run ({said}). Try `{self.dialect.install}`.")
         if not self.dialect.logged_in(self._probe, self._environ):
             raise faults.logged_out(self.dialect)

@@ -7,8 +7,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cache, reduce
 
-from autoctx.core.errors import AutoctxError, Halt
-from autoctx.core.spend import Caps, Charge
+from autoctx.core.errors import AutoctxError, Halt, explained
+from autoctx.core.spend import Caps, Charge, Spend
 from autoctx.ledger.remembered import Remembered
 from autoctx.ledger.stop import Stop
 from autoctx.providers.limits import spacing
@@ -78,6 +78,10 @@ class Books:
     def halted(self) -> str | None:
         """Once set, nothing new is claimed."""
         return self.stop.reason or ("stopped" if self._stopped else None)
+
+    @property
+    def spend(self) -> Spend:
+        return Spend.of(self.total)
 
     def pause(self) -> None:
         self._earlier, self._since = self.seconds, None
@@ -204,7 +208,7 @@ class Books:
             try:
                 start, end = claims.append(self._pen, self.run_id, granted, results, self.total, self.seconds)
             except OSError as error:
-                raise AutoctxError(f"Cannot write {self.db.journal}: {error}. Check the disk.") from error
+                raise AutoctxError(f"Cannot write {self.db.journal}. {explained(error)}") from error
             self._remembered.wrote(results, start, end)
             if end.offset > JOURNAL_BYTES:
                 journal.clear(self.db)

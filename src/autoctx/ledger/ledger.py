@@ -10,6 +10,7 @@ from typing import Generic, TypeVar
 
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import AutoctxError, CallError, Halt
+from autoctx.core.secrets import scrub
 from autoctx.core.spend import Charge
 from autoctx.core.text import storable
 from autoctx.executors.deadline import in_background
@@ -77,7 +78,7 @@ class Ledger:
                 state: State = "retried" if again else "failed" if error.billed else "unserved"
                 self._commit(claim, state, str(error), _charge_for(error, call.reserve))
                 if not again:
-                    raise CallError(storable(str(error)), billed=error.billed) from error
+                    raise CallError(storable(str(error)), billed=error.billed) from None
                 pause = min(0.25 * 2 ** (failures + throttles - 1), LONGEST_WAIT) * random.uniform(1, 1.5)
                 if error.wait is not None and call.endpoint:
                     self.books.cool_off(call.endpoint, min(error.wait or pause, LONGEST_WAIT))
@@ -97,15 +98,15 @@ class Ledger:
     def _dispatch(self, call: Call[T], claim: Claim) -> T:
         try:
             value, charge = call.send(max(min(call.timeout, self.books.seconds_left), 0.001))
-            stored = encode(value)
-        except CallError as error:
+            stored = scrub(encode(value))
+        except CallError:
             if self.books.seconds_left > 0:
                 raise
             self.books.abandon(claim)  # the cap cut it short, which says nothing about the callee
-            raise Halt("max_minutes") from error
+            raise Halt("max_minutes") from None
         except AutoctxError as error:
             self._commit(claim, "retried", str(error), Charge(calls=call.reserve.calls))
-            raise
+            raise error from None  # Prefect logs an error's causes, and an SDK's may quote the key
         except BaseException:
             self.books.abandon(claim)
             raise

@@ -5,6 +5,7 @@ import threading
 from collections.abc import Callable
 from dataclasses import replace
 
+from autoctx.core import extras, limits
 from autoctx.core.errors import InputError
 from autoctx.core.route import Reply, Request, Route
 from autoctx.core.settings import PREFIX, Settings
@@ -17,7 +18,6 @@ from autoctx.providers import prices
 from autoctx.providers.agents.commands import DIALECTS, command
 from autoctx.providers.client import Client, connect
 from autoctx.providers.limits import endpoint_of
-from autoctx.providers.local import extras
 from autoctx.providers.routing import IN_PROCESS, api_key
 
 TIMEOUT = 600.0
@@ -28,7 +28,7 @@ def check_route(settings: Settings, route: Route, caps: Caps) -> None:
     """What can be known to be wrong before the first call."""
     api_key(settings, route)
     if route.provider in IN_PROCESS:
-        extras.require(route.provider)
+        extras.require(extras.of_backend(route.provider))
     if route.provider in DIALECTS:
         command(settings, DIALECTS[route.provider])
     if caps.max_usd is not None and not prices.is_priced(route):
@@ -77,6 +77,9 @@ class Models:
                 charge = replace(charge, unpriced=int(usd is None and most is None))
             if reply.fault or not (reply.text or reply.cut_off):
                 raise PaidError(reply.fault or "the model's reply has no content", charge)
+            if len(reply.text) > limits.OUTPUT:
+                cause = f"the model's reply is over the limit of {limits.size(limits.OUTPUT)}"
+                raise PaidError(cause, charge, retry=False)
             return reply, charge
 
         return self.ledger.call(

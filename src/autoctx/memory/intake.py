@@ -1,6 +1,5 @@
 """Reads finished tasks and a person's entries from rows of text. One bad row refuses them all."""
 
-import json
 import math
 import re
 from collections import Counter
@@ -13,13 +12,16 @@ from pydantic import ValidationError
 
 from autoctx.core.bundle import Component, Scope
 from autoctx.core.errors import InputError
-from autoctx.core.hashing import digest
+from autoctx.core.hashing import digest, normalise
 from autoctx.core.memory import Record
+from autoctx.core.reading import read_json
 from autoctx.core.run import now
+from autoctx.core.secrets import scrub
 from autoctx.core.text import brief
-from autoctx.core.times import moment, stamp
+from autoctx.core.times import moment, respelled, stamp
 from autoctx.knowledge.checking import checked_entry
 from autoctx.scenarios.data.table import Table
+from autoctx.scenarios.spec import fault_of
 
 Names = Mapping[str, tuple[str, ...]]
 """Each field, and what else its column may be called."""
@@ -47,7 +49,7 @@ FIRST_TIMESTAMP = 10**9
 
 
 def _columns(table: Table, names: Names) -> dict[str, int]:
-    header = [name.casefold().replace(" ", "_") for name in table.header]
+    header = [normalise(name).replace(" ", "_") for name in table.header]
     spelled = {
         field: next((n for n in (field, *others) if n in header), None) for field, others in names.items()
     }
@@ -75,7 +77,11 @@ def read_records(table: Table, defaults: Mapping[str, str | None], salt: str = "
     """An id follows from its row, so the same file can be given again. `salt` makes the rows new."""
     found, times, arrived = [], Counter[str](), now()
     dated = "time" not in (name.casefold() for name in table.header)  # `date` never holds a duration
-    for place, row in _rows(table, RECORD, ("input", "output", "outcome"), defaults):
+    rows = list(_rows(table, RECORD, ("input", "output", "outcome"), defaults))
+    local = respelled(row.get("time", "").strip() for _, row in rows)
+    for place, row in rows:
+        if time := local.get(row.get("time", "").strip()):
+            row["time"] = time
         try:
             record = _record(row, dated)
         except ValueError as error:
@@ -102,19 +108,22 @@ def _record(row: Mapping[str, str], dated: bool) -> Record:
         raise ValueError(f"its seconds are {brief(row['seconds'])!r}, and must be a number from 0")
     return Record(
         id="",
-        input=row["input"],
-        output=row.get("output", ""),
+        input=scrub(row["input"]),
+        output=scrub(row.get("output", "")),
         score=_score(row.get("outcome", "")),
         finished_at=finished_at,
         seconds=took,
         expected=row.get("expected", "").strip() or None,
-        feedback=row.get("feedback", "").strip(),
+        feedback=scrub(row.get("feedback", "")).strip(),
         scope=cast(Scope, scope),
         subtask=subtask,
     )
 
 
 def _number(text: str) -> float | None:
+    """A comma is a decimal point, unless it could also set thousands apart."""
+    if not re.fullmatch(r"\s*[1-9]\d{0,2},\d{3}\s*", text):
+        text = text.replace(",", ".")
     try:
         return value if math.isfinite(value := float(text)) else None
     except ValueError:
@@ -150,9 +159,7 @@ def read_entries(table: Table, defaults: Mapping[str, Any]) -> list[Component]:
                 checked_entry(row | words | {n: _list(row[n]) for n in ("files", "events") if n in row})
             )
         except ValueError as error:
-            cause = str(error)
-            if isinstance(error, ValidationError):
-                cause = f"{error.errors()[0]['loc'][0]}: {error.errors()[0]['msg'].lower()}"
+            cause = fault_of(error) if isinstance(error, ValidationError) else str(error)
             raise InputError(f"{place} cannot be an entry: {cause}. Nothing was stored.") from error
     return list(dict.fromkeys(found))
 
@@ -161,4 +168,4 @@ def _list(cell: object) -> object:
     """A cell holds a JSON list, or names with commas between them."""
     if not isinstance(cell, str):
         return cell
-    return json.loads(cell) if re.match(r'\s*\[\s*["\]]', cell) else [n for n in cell.split(",") if n.strip()]
+    return read_json(cell) if re.match(r'\s*\[\s*["\]]', cell) else [n for n in cell.split(",") if n.strip()]

@@ -101,7 +101,8 @@ def stories(db: Database, name: str, draft: Bundle) -> Stories:
         )
         proven = [trial for trial in trials.of_scenario(db, name) if trial.promoted and trial.margin <= 0]
         wanted = [digest for g in rows for digest in (g.parent, g.child) if digest]
-        known = bundles.load_all(db, wanted + [serving.bundle for serving in servings])
+        known = bundles.outlines(db, wanted + [serving.bundle for serving in servings])
+        credits = {t.id: credit(*(bundles.load(db, d) for d in (t.incumbent, t.candidate))) for t in proven}
         given, outcomes = notes.reaching(db, name), notes.outcomes(db, name)
         ablations, retirements = findings.ablations(db, name), findings.retirements(db, name)
     found = Stories()
@@ -122,7 +123,7 @@ def stories(db: Database, name: str, draft: Bundle) -> Stories:
         for story in retired:
             story.windows[-1].closed = serving
     for trial in proven:
-        for entry_id, label in credit(known[trial.incumbent], known[trial.candidate]).items():
+        for entry_id, label in credits[trial.id].items():
             if entry_id in found and trial.verdict:
                 found[entry_id].proofs.append(Proof(trial.id, trial.verdict, label))
     drafted = {found.about(entry).entry.id for entry in draft.of(*ENTRIES)}

@@ -5,7 +5,9 @@ import shlex
 from pathlib import Path
 from urllib.parse import quote, unquote
 
+from autoctx.core import limits
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_bytes
 from autoctx.packages.package import Package
 from autoctx.reports import files
 
@@ -54,7 +56,7 @@ def bodies(text: str, file: str) -> dict[str, str]:
 
 def write(path: Path, package: Package) -> None:
     target = path.resolve()  # CLAUDE.md is often a link to AGENTS.md
-    before = target.read_bytes() if target.exists() else b""
+    before = read_bytes(target, limits.PACKAGE) if target.exists() else b""
     if b"\0" in before:
         raise InputError(f"{path.name} is not UTF-8 text. Save it again as UTF-8; nothing was changed.")
     newline = b"\r\n" if b"\r\n" in before else b"\n"

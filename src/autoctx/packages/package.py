@@ -12,9 +12,9 @@ from autoctx.core.verdict import Verdict
 from autoctx.knowledge import playbook
 from autoctx.retrieval.query import Query
 from autoctx.retrieval.view import view
+from autoctx.scenarios.spec import fault_of
 
 FORMAT_VERSION = 1
-LARGEST = 64 << 20
 Text = Annotated[str, BeforeValidator(lambda value: "" if value is None else value)]
 
 
@@ -110,11 +110,8 @@ def parse(text: str, name: str) -> Package:
     try:
         package = Package.model_validate_json(text)
     except ValidationError as error:
-        first = error.errors()[0]
-        field = "".join(f"[{p}]" if isinstance(p, int) else f".{p}" for p in first["loc"]).lstrip(".")
-        cause = f"{field}: {first['msg'].lower()}" if field else first["msg"]
         raise InputError(
-            f"{name} is not a usable package ({cause}). Export it again; nothing was changed."
+            f"{name} is not a usable package ({fault_of(error)}). Export it again; nothing was changed."
         ) from error
     newer = package.bundle and package.bundle.format_version not in BUNDLE_VERSIONS
     if package.format_version != FORMAT_VERSION or newer:

@@ -38,7 +38,7 @@ def read_entries(text: str, kind: Kind) -> list[Component]:
         block = token.level == 0 and not token.type.endswith("_list_open")
         if token.map is None or not (item or block) or token.type in ("heading_open", "hr"):
             continue
-        source = re.sub(r"(?s)<!--.*?-->", "", "\n".join(lines[slice(*token.map)])).strip()
+        source = re.sub(r"(?s)<!--(?:(?!<!--).)*?-->", "", "\n".join(lines[slice(*token.map)])).strip()
         if token.type in ("fence", "code_block") and found:
             found[-1] += f"\n{source}"
         elif entry := BULLET.sub("", source):

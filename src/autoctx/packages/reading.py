@@ -5,11 +5,12 @@ import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from autoctx.core import limits
 from autoctx.core.bundle import Component, Delta
 from autoctx.core.errors import InputError
+from autoctx.core.reading import read_text
 from autoctx.packages import agents_md, prose, skill
-from autoctx.packages.package import FORMAT_VERSION, LARGEST, Package, hints_of, parse, playbook_of
-from autoctx.scenarios.data.table import read_text
+from autoctx.packages.package import FORMAT_VERSION, Package, hints_of, parse, playbook_of
 
 PLACEHOLDER = "No playbook yet."
 """How autocontext's empty playbook begins."""
@@ -89,9 +90,7 @@ def _text(path: Path, folder: Path) -> str:
         raise InputError(
             f"{path} is not a file" + (", or links out of its folder." if path.is_symlink() else ".")
         )
-    if path.stat().st_size > LARGEST:
-        raise InputError(f"{path.name} is over {LARGEST >> 20} MB, the limit for a package.")
-    return read_text(path)
+    return read_text(path, limits.PACKAGE)
 
 
 def _skill(root: Path, scenario: str | None) -> Offer:

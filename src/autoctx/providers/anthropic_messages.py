@@ -5,9 +5,10 @@ from typing import Any
 import anthropic
 from pydantic import BaseModel, NonNegativeInt, ValidationError
 
+from autoctx.core.errors import CallError
 from autoctx.core.route import Reply, Request, Route, Usage
 from autoctx.core.settings import Setting
-from autoctx.providers import faults
+from autoctx.providers import faults, responses
 
 
 class _Usage(BaseModel):
@@ -32,7 +33,10 @@ class AnthropicMessages:
     def __init__(self, route: Route, key: Setting | None) -> None:
         self.route, self.key = route, key
         self.client = anthropic.Anthropic(
-            base_url=route.base_url, api_key=key.value if key else "none", max_retries=0
+            base_url=route.base_url,
+            api_key=key.value if key else "none",
+            max_retries=0,
+            http_client=anthropic.DefaultHttpxClient(event_hooks={"response": [responses.bound]}),
         )
 
     def send(self, request: Request, timeout: float) -> Reply:
@@ -82,6 +86,8 @@ class AnthropicMessages:
         if isinstance(error, anthropic.APIStatusError):
             wait = error.response.headers.get("retry-after")
             return faults.status_fault(self.route, self.key, error.status_code, error.body or error, wait)
+        if isinstance(error.__cause__, CallError):  # the SDK wraps what `responses.bound` raises
+            return CallError(str(error.__cause__))
         return faults.connection_fault(self.route, self.key, error)
 
 

@@ -2,9 +2,9 @@
 
 from typing import Protocol
 
+from autoctx.core import extras
 from autoctx.core.route import Reply, Request, Route
 from autoctx.core.settings import Settings
-from autoctx.providers.local import extras
 from autoctx.providers.routing import IN_PROCESS, api_key
 
 
@@ -18,7 +18,7 @@ class Client(Protocol):
 
 def connect(settings: Settings, route: Route) -> Client:
     if route.provider in IN_PROCESS:
-        extras.require(route.provider)
+        extras.require(extras.of_backend(route.provider))
         from autoctx.providers.local.client import Local
 
         return Local(route, settings.root)

@@ -24,8 +24,8 @@ def status_fault(
     if status == 401 or (status == 403 and route.provider != "openrouter"):
         variable = key.origin if key else VENDORS[route.provider].key_variable or f"{PREFIX}AGENT_API_KEY"
         return RouteError(f"The API key was refused: {said}. Put a valid key in {variable}.")
-    if status == 402 or re.search("insufficient_quota|credit balance", text):
-        return RouteError(f"The account is out of credit: {said}. Add credit.")
+    if status == 402 or re.search("insufficient_quota|credit balance|API usage limits", str(detail)):
+        return RouteError(f"The account is out of credit: {said}. Add credit, or raise its spending limit.")
     if status == 404:
         return RouteError(
             f"The model {route.model!r} or the address was not found: {said}. "

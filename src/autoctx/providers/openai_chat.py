@@ -7,7 +7,7 @@ from pydantic import BaseModel, NonNegativeFloat, NonNegativeInt, ValidationErro
 
 from autoctx.core.route import Reply, Request, Route, Usage
 from autoctx.core.settings import Setting
-from autoctx.providers import faults
+from autoctx.providers import faults, responses
 
 
 # The SDK does not validate replies, and compatible servers send all sorts.
@@ -52,8 +52,14 @@ class OpenAIChat:
         self.route, self.key = route, key
         # An explicit key, or the SDK would send OPENAI_API_KEY to whatever host this is.
         self.client = openai.OpenAI(
-            base_url=route.base_url, api_key=key.value if key else "none", max_retries=0
+            base_url=route.base_url,
+            api_key=key.value if key else "none",
+            max_retries=0,
+            http_client=openai.DefaultHttpxClient(event_hooks={"response": [responses.bound]}),
         )
+        if route.provider != "openai":  # nor its other variables, for which it has no argument
+            self.client.organization = self.client.project = None
+            self.client._custom_headers = {}
 
     def send(self, request: Request, timeout: float) -> Reply:
         try:

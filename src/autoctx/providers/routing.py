@@ -221,6 +221,11 @@ def api_key(settings: Settings, route: Route) -> Setting | None:
     return found
 
 
+def price_flags(routes: Iterable[Route | None]) -> list[str]:
+    """The prices that the user gave for these, as `parse_prices` reads them."""
+    return [f"{r.model}={r.price[0]:f}/{r.price[1]:f}" for r in routes if r and r.price]
+
+
 def parse_prices(entries: list[str]) -> dict[str, tuple[float, float]]:
     prices = {}
     for entry in entries:

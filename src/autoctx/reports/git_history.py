@@ -11,7 +11,6 @@ from datetime import datetime
 from pathlib import Path
 
 from autoctx.core import recipe
-from autoctx.core.codec import decode
 from autoctx.core.errors import AutoctxError
 from autoctx.core.run import RunConfig
 from autoctx.core.workspace import Workspace
@@ -26,7 +25,7 @@ def _git(place: Path, *arguments: str, stdin: bytes = b"") -> subprocess.Complet
 
 def write_history(log: EventLog) -> None:
     """The database has every experiment, so a failure here is only a warning."""
-    config = decode(RunConfig, runs.state(log.db, log.run_id).config)
+    config = runs.config(log.db, log.run_id)
     if not (config.gauge and config.gauge.metric):
         return
     if config.definition.plugin == recipe.PLUGIN and not generations.of_run(log.db, log.run_id, last=1):

@@ -10,6 +10,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.knowledge import adoption, playbook
 from autoctx.knowledge.growth import Policy
 from autoctx.knowledge.playbook import inline
+from autoctx.knowledge.proposers import PRECEDENTS
 from autoctx.reports import files
 from autoctx.reports.entry_pages import write_pages
 from autoctx.reports.history import History, history_of
@@ -19,7 +20,8 @@ from autoctx.store import bundles, generations, scenarios
 from autoctx.store.database import Database
 
 LISTED = 15
-Known = dict[str, Bundle]
+Changes = list[tuple[Generation, Bundle]]
+"""Each generation that had a child, and what that added."""
 
 
 def playbook_path(workspace: Workspace, name: str) -> Path:
@@ -44,15 +46,8 @@ def _write_playbook(workspace: Workspace, db: Database, name: str, policy: Polic
         with db.transaction():
             history, rows = history_of(db, name), generations.of_scenario(db, name)
             draft = adoption.current_draft(db, name, policy)
-            edits = scenarios.edits(db, name)
-            wanted = [
-                draft.digest,
-                *(s.bundle for s in history.servings),
-                *(t.candidate for t in history.trials),
-            ]
-            wanted += [digest for row in rows if row.child for digest in (row.parent, row.child)]
-            known, parents = bundles.load_all(db, wanted), bundles.parents(db)
-            text = _playbook(history, rows, known, draft, edits)
+            edits, served = scenarios.edits(db, name), bundles.load(db, history.served)
+            text = _playbook(history, _changes(db, rows), served, draft, edits)
             scenarios.add_playbook(db, name, text, history.served)
         with db.transaction():  # its lock keeps another writer from putting an older bundle back
             if scenarios.served(db, name) != history.served or found != (
@@ -62,40 +57,51 @@ def _write_playbook(workspace: Workspace, db: Database, name: str, policy: Polic
             for edit in edits:
                 files.write(path.parent / "edits" / f"{edit.digest}.md", edit.content)
             files.write(path, text)
-            for source in known[history.served].of("source"):
+            for source in served.of("source"):
                 files.write(path.parent / source.topic, source.text)
-            _write_bundles(workspace.active_file(name), history, rows, known, parents, draft)
+            _write_bundles(db, workspace.active_file(name), history, rows, draft)
         break
-    hints = [playbook.entry(hint) for hint in known[history.served].of("hint")]
+    hints = [playbook.entry(hint) for hint in served.of("hint")]
     header = ["# Hints", "", "A copy of the served hints. To change them, edit playbook.md.", ""]
     files.write(
         path.parent / "hints.md", "\n".join(header + playbook.marked("COMPETITOR_HINTS", hints)) + "\n"
     )
-    write_tools(path.parent / "tools", known[history.served], draft)
+    write_tools(path.parent / "tools", served, draft)
+
+
+def _changes(db: Database, rows: list[Generation]) -> Changes:
+    tried = [(row, [row.parent, row.child]) for row in rows if row.child]
+    outlines, found = bundles.outlines(db, (digest for _, both in tried for digest in both)), []
+    for row, (parent, child) in tried:
+        known = bundles.load_all(db, [parent, child]) if row.proposer == PRECEDENTS else outlines
+        found.append((row, Bundle(tuple(known[child].changes_from(known[parent])[0]))))
+    return found
 
 
 def _write_bundles(
-    active: Path,
-    history: History,
-    rows: list[Generation],
-    known: Known,
-    parents: dict[str, str | None],
-    draft: Bundle,
+    db: Database, active: Path, history: History, rows: list[Generation], draft: Bundle
 ) -> None:
+    """An earlier draft's file is named by its content, so one that is there already is left as it is."""
+    parents = bundles.parents(db)
+
     def manifest(digest: str) -> dict[str, object]:
+        bundle = bundles.load(db, digest)
         return {
-            "format_version": known[digest].format_version,
+            "format_version": bundle.format_version,
             "digest": digest,
             "parent": parents[digest],
-            "components": known[digest].manifest(),
+            "components": bundle.manifest(),
         }
 
     folder = active.parent
     for name in ("candidates", "promotions"):
         (folder / name).mkdir(parents=True, exist_ok=True)
-    lost = {row.child for row in rows if row.gate_decision == "rollback"} - {row.parent for row in rows}
-    for digest in (known.keys() - lost) | {history.served, draft.digest}:
-        files.write_json(folder / "bundles" / f"{digest}.json", manifest(digest))
+    current = {history.served, draft.digest}
+    earlier = {row.parent for row in rows if row.child} | {serving.bundle for serving in history.servings}
+    earlier |= {row.child for row in rows if row.child and row.gate_decision == "advance"}
+    for digest in current | earlier | {trial.candidate for trial in history.trials}:
+        if not (path := folder / "bundles" / f"{digest}.json").exists() or digest in current:
+            files.write_json(path, manifest(digest))
     candidates = ({draft.digest} - {history.served}) | {trial.candidate for trial in history.trials}
     for path in (folder / "candidates").glob("*.json"):
         if path.stem in parents and path.stem not in candidates:  # an earlier draft
@@ -120,14 +126,14 @@ def _write_bundles(
 
 
 def _playbook(
-    history: History, rows: list[Generation], known: Known, draft: Bundle, edits: list[scenarios.Edit]
+    history: History, changes: Changes, served: Bundle, draft: Bundle, edits: list[scenarios.Edit]
 ) -> str:
     lines = [
         f"# Playbook: {inline(history.scenario)}",
         "",
         f"Served: {history.served[:12]}, {history.standing}.",
     ]
-    if draft.teacher != known[history.served].teacher:
+    if draft.teacher != served.teacher:
         lines += ["", f"The draft {draft.digest[:12]} is unconfirmed. `autoctx context --draft` prints it."]
     lines += [
         "",
@@ -135,7 +141,7 @@ def _playbook(
         "The [index](index.md) leads to each entry's evidence.",
         "",
     ]
-    lines += playbook.render(known[history.served], _evidence(history, rows, known))
+    lines += playbook.render(served, _evidence(history, changes))
 
     def outcome(row: Generation) -> str:
         scores = inline(row.figures) or f"{score(row.parent_score)} to {score(row.mean_score)}"
@@ -145,11 +151,11 @@ def _playbook(
             f"({_place(row)})"
         )
 
-    lost = [row for row in rows if row.gate_decision == "rollback"]
-    dead = [added for row in lost for added in _added(row, known).of("strategy", *ADVICE)]
+    lost = [(row, added) for row, added in changes if row.gate_decision == "rollback"]
+    dead = [component for _, added in lost for component in added.of("strategy", *ADVICE)]
     sections = {
-        "What worked on learn cases": [outcome(row) for row in rows if row.gate_decision == "advance"],
-        "What failed": [outcome(row) for row in lost],
+        "What worked on learn cases": [outcome(row) for row, _ in changes if row.gate_decision == "advance"],
+        "What failed": [outcome(row) for row, _ in lost],
         "Dead ends": [f"- {component.kind}: {inline(component.text)}" for component in dead],
         "Your edits": [f"- edits/{edit.digest}.md: {_fate(edit)}" for edit in edits],
     }
@@ -172,15 +178,11 @@ def _place(row: Generation) -> str:
     return f"run {inline(row.run_id)}, generation {row.generation_index}"
 
 
-def _added(row: Generation, known: Known) -> Bundle:
-    return Bundle(tuple(known[row.child or row.parent].changes_from(known[row.parent])[0]))
-
-
-def _evidence(history: History, rows: list[Generation], known: Known) -> dict[str, str]:
+def _evidence(history: History, changes: Changes) -> dict[str, str]:
     notes = {}
-    for row in rows:
+    for row, change in changes:
         if row.gate_decision == "advance":
-            for added in _added(row, known).components:
+            for added in change.components:
                 cases = " ".join(case[:8] for case in row.evidence) if added.kind in ADVICE else ""
                 notes[added.id] = f"{_place(row)}, {row.reason}" + (f", from cases {cases}" if cases else "")
     for trial in history.trials:

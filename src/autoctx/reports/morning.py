@@ -193,11 +193,6 @@ def _evidence(name: str, tried: Tried) -> str:
 
 
 def _costs(report: NightReport) -> list[str]:
-    def money(spend: Spend) -> str:
-        if spend.usd is None:
-            return f"at least ${spend.known_usd:.4f}" if spend.known_usd else "unknown"
-        return f"${spend.usd:.4f}" if spend.usd else "$0"
-
     def row(*cells: object) -> str:
         return "| " + " | ".join(inline(str(cell)).replace("|", "\\|") for cell in cells) + " |"
 
@@ -211,7 +206,7 @@ def _costs(report: NightReport) -> list[str]:
             figures = (
                 f"{run.spend.rollouts:,}",
                 f"{run.spend.calls:,}",
-                money(run.spend),
+                run.spend.money,
                 f"{part.minutes:.1f}",
             )
             lines.append(row(part.scenario, run.generations_executed, *figures, why.removeprefix("of ")))
@@ -221,7 +216,7 @@ def _costs(report: NightReport) -> list[str]:
             )
     spend, caps = report.spend, report.budget
     limits = [f"{limit:,}" if limit else "" for limit in (caps.max_rollouts, caps.max_calls)]
-    lines.append(row("**All**", "", f"{spend.rollouts:,}", f"{spend.calls:,}", money(spend), "", ""))
+    lines.append(row("**All**", "", f"{spend.rollouts:,}", f"{spend.calls:,}", spend.money, "", ""))
     lines.append(row("**Budget**", "", *limits, "" if caps.max_usd is None else f"${caps.max_usd:g}", "", ""))
     notes = f"The chance of a false promotion in this night is at most {report.false_promotions:g}."
     if spend.in_doubt:

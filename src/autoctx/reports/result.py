@@ -9,11 +9,11 @@ from autoctx.core.bundle import describe_change
 from autoctx.core.codec import decode
 from autoctx.core.recipe import PLUGIN as RECIPE
 from autoctx.core.rubric import JudgeCheck
-from autoctx.core.run import RunConfig, Status
+from autoctx.core.run import Status
 from autoctx.core.settings import PREFIX
 from autoctx.core.spend import Spend
 from autoctx.core.study import StudyResult
-from autoctx.core.text import count
+from autoctx.core.text import count, flag
 from autoctx.core.verdict import Verdict
 from autoctx.reports.best_output import best_of
 from autoctx.reports.student import StudentResult, student_of
@@ -105,6 +105,8 @@ class RunResult:
     """Set for a training. The verdict and the bundles are then those of the student's trial."""
     routed: bool = False
     """The served bundle has a student, which only `autoctx.answer` asks."""
+    needs_agent: bool = True
+    """Otherwise a strategy plays."""
 
     @property
     def held(self) -> bool:
@@ -161,7 +163,7 @@ class RunResult:
                 "" if self.judge.passed else f". Do not trust its scores; set a stronger {PREFIX}JUDGE_MODEL"
             )
             lines.append(f"Judge: {self.judge.describe()}{advice}.")
-        lines += [f"Doubt: {flag}" for flag in self.flags]
+        lines += [f"Doubt: {doubt}" for doubt in self.flags]
         if self.best_output is not None and not self.single:
             lines.append("The best output is artifacts/best_output.md in the run's folder.")
         return lines
@@ -175,11 +177,12 @@ class RunResult:
             )
         elif self.promoted and (self.has_tools or self.routed):
             what = "its student" if self.routed else "its tools"
-            steps.append(f"Use it, with {what}: autoctx.answer({self.scenario!r}, INPUT, agent).")
+            agent = ", agent" if self.needs_agent else ""
+            steps.append(f"Use it, with {what}: autoctx.answer({self.scenario!r}, INPUT{agent}).")
         elif self.promoted:
-            flag, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
+            query, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
             steps.append(
-                f"Use it: autoctx context {name}{flag}, "
+                f"Use it: autoctx context {name}{query}, "
                 f"or in Python autoctx.load_context({self.scenario!r}{keyword})."
             )
         elif self.hold and self.held:
@@ -197,8 +200,7 @@ class RunResult:
         if self.status not in ("completed", "running"):
             steps.append(f"Go on: autoctx resume {run}")
         elif not (self.promoted or self.held) and (self.stop_reason or "").startswith("max_"):
-            flag = (self.stop_reason or "").replace("_", "-")
-            steps.append(f"Go on with a higher cap: autoctx resume {run} --{flag} N")
+            steps.append(f"Go on with a higher cap: autoctx resume {run} {flag(self.stop_reason or '')} N")
         elif self.single and self.stop_reason == "generations" and not self.met_threshold:
             steps.append(f"Go on for more rounds: autoctx resume {run} --gens N")
         return steps
@@ -214,7 +216,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
         before, after = (trial.served, trial.candidate) if trial else (state.opening, state.draft)
         old, new, current = (bundles.load(db, digest) for digest in (before, after, served))
         old = old if trial or new.of("student") else old.teacher  # drafts hold no student
-        config = decode(RunConfig, state.config)
+        config = runs.config(db, run_id)
         result = RunResult(
             run_id=run_id,
             scenario=run.scenario,
@@ -238,6 +240,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
             cases_written_by=config.written_by,
             has_tools=bool(current.of("program")),
             routed=bool(current.of("student")),
+            needs_agent=current.strategy is None,
             single=config.single,
         )
         if config.definition.plugin == RECIPE:
@@ -257,6 +260,7 @@ def _trained(db: Database, result: RunResult) -> RunResult:
     return replace(
         result,
         **{name: getattr(trial, name) for name in taken},
+        needs_agent=trial.needs_agent,
         note=result.note or trial.note,
         best_score=student.comparison.student_score if student.comparison else None,
         spend=result.spend.plus(trial.spend),

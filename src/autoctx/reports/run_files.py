@@ -4,9 +4,8 @@ import json
 from dataclasses import asdict
 
 from autoctx.core.bundle import Bundle
-from autoctx.core.codec import decode
 from autoctx.core.context import Context
-from autoctx.core.run import Generation, RunConfig
+from autoctx.core.run import Generation
 from autoctx.core.text import score
 from autoctx.core.workspace import Workspace
 from autoctx.knowledge import playbook
@@ -80,7 +79,7 @@ def write_run(workspace: Workspace, db: Database, run_id: str) -> None:
     if result.best_output is not None:
         files.write(folder / "artifacts" / "best_output.md", result.best_output)
     if result.study:
-        config = decode(RunConfig, runs.state(db, run_id).config)
+        config = runs.config(db, run_id)
         study_files.write_lineage(folder / "artifacts", db, run_id, config)
         if result.study.hardware and (series := study_files.series_of(db, run_id)):
             files.write(folder / "artifacts" / "shapes.svg", study_files.plot(result.study, series))

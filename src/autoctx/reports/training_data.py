@@ -9,7 +9,7 @@ from autoctx.core.bundle import ADVICE, Bundle
 from autoctx.core.case import KEPT_TOKENS, Attempt, Case
 from autoctx.core.codec import decode
 from autoctx.core.errors import InputError
-from autoctx.core.run import Definition, Generation, RunConfig
+from autoctx.core.run import Generation
 from autoctx.core.text import tokens
 from autoctx.scenarios import registry
 from autoctx.scenarios.data.options import DataOptions
@@ -35,16 +35,16 @@ def records_of(db: Database, name: str, run_id: str | None = None, kept_only: bo
         if one[2].case.mark not in sealed and not (kept_only and one[0].gate_decision != "advance")
     ]
     if definition.plugin == registry.DATA:
-        latest = run_id or [r.run_id for r in runs.of_kind(db, "improve") if r.scenario == name][-1]
-        learn = [case for case in cases.load(db, _definition(db, latest).learn) if case.mark not in sealed]
+        latest = run_id or next(r.run_id for r in runs.of_kind(db, "improve") if r.scenario == name)
+        learn = [
+            case
+            for case in cases.load(db, runs.config(db, latest).definition.learn)
+            if case.mark not in sealed
+        ]
         return _answers(name, latest, decode(DataOptions, definition.options), learn, played)
     if not bundles.load(db, scenarios.served(db, name)).strategy:
         raise InputError(NO_STUDENT.format(name=name))
     return list(_strategies(db, name, played))
-
-
-def _definition(db: Database, run_id: str) -> Definition:
-    return decode(RunConfig, runs.state(db, run_id).config).definition
 
 
 def _played(db: Database, rows: Sequence[Generation]) -> Iterator[Played]:

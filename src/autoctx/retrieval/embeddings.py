@@ -10,28 +10,36 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from autoctx.core import extras, telemetry
 from autoctx.core.errors import InputError
 from autoctx.core.hashing import digest
-from autoctx.core.text import brief, storable
+from autoctx.core.text import brief, encodable
 
 Vectors = NDArray[np.floating[Any]]
 FILES = ("onnx/model.onnx", "tokenizer.json")
 MOST_TOKENS = 256
 
 
+def find(model: str, name: str) -> Path:
+    """The hub is asked only once, since it would swap the weights under a served bundle for newer ones."""
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    if Path(model).is_dir():
+        return Path(model, name)
+    cached = try_to_load_from_cache(model, name)
+    return Path(cached if isinstance(cached, str) else hf_hub_download(model, name))
+
+
 class Embedder:
     def __init__(self, model: str) -> None:
+        telemetry.switch_off()
+        extras.require("embeddings")
+        import huggingface_hub as hub
+        import onnxruntime
+        from tokenizers import Tokenizer
+
         try:
-            import huggingface_hub as hub
-            import onnxruntime
-            from tokenizers import Tokenizer
-        except ImportError as error:
-            raise InputError(
-                "This needs the embeddings extra. In autoctx's checkout, run pip install '.[embeddings]'."
-            ) from error
-        try:
-            local = Path(model).is_dir()
-            weights, words = (Path(model, f) if local else Path(hub.hf_hub_download(model, f)) for f in FILES)
+            weights, words = (find(model, name) for name in FILES)
             self._tokenizer = Tokenizer.from_file(str(words))
             self._model = onnxruntime.InferenceSession(weights, providers=["CPUExecutionProvider"])
         except Exception as error:
@@ -50,7 +58,7 @@ class Embedder:
         return np.stack([self._known[t] if t in self._known else self._embed(t) for t in texts])
 
     def _embed(self, text: str) -> Vectors:
-        ids = np.array([self._tokenizer.encode(storable(text)).ids])
+        ids = np.array([self._tokenizer.encode(encodable(text)).ids])
         given = {"input_ids": ids, "attention_mask": np.ones_like(ids), "token_type_ids": np.zeros_like(ids)}
         states = self._model.run(None, {port.name: given[port.name] for port in self._model.get_inputs()})[0]
         mean: Vectors = states[0].mean(axis=0)

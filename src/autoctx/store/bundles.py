@@ -1,6 +1,7 @@
 """Stored bundles and their lineage."""
 
 import json
+from collections.abc import Iterable
 
 from autoctx.core.bundle import Bundle
 from autoctx.core.errors import InputError
@@ -29,6 +30,16 @@ def load_all(db: Database, digests: list[str] | None = None) -> dict[str, Bundle
     rows = db.query(
         "SELECT digest, components FROM bundles WHERE $1 IS NULL OR digest IN (SELECT unnest($1::VARCHAR[]))",
         digests,
+    )
+    return {digest: Bundle.from_json(components) for digest, components in rows}
+
+
+def outlines(db: Database, digests: Iterable[str]) -> dict[str, Bundle]:
+    """Without their precedents, of which each bundle in a long history can hold a thousand."""
+    rows = db.query(
+        "SELECT digest, to_json([c FOR c IN components::JSON::JSON[] IF (c ->> 'kind') <> 'precedent']) "
+        "FROM bundles WHERE digest IN (SELECT unnest(?::VARCHAR[]))",
+        list(digests),
     )
     return {digest: Bundle.from_json(components) for digest, components in rows}
 

@@ -69,7 +69,8 @@ def fingerprints(db: Database, skipped: int) -> tuple[Any, int]:
     found = db.column(
         "SELECT (md5_number_upper(key) >> 1)::BIGINT FROM results WHERE rowid >= ? ORDER BY 1", skipped
     )
-    return found, db.value("SELECT coalesce(max(rowid) + 1, 0) FROM results")
+    # Not the highest rowid: rows that this transaction has folded in have provisional ones, near 2 ** 55.
+    return found, db.value("SELECT count(*) FROM results")
 
 
 def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int) -> dict[str, Result]:

@@ -5,10 +5,11 @@ attaches the file to a held in-memory connection, and detaches it again.
 """
 
 import fcntl
+import os
 import threading
 import time
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.resources import files
 from pathlib import Path
 from typing import Any
@@ -18,7 +19,7 @@ from filelock import FileLock, Timeout
 
 from autoctx.core.errors import AutoctxError
 from autoctx.core.run import now
-from autoctx.store import flock
+from autoctx.store import faults, flock
 
 Row = tuple[Any, ...]
 ROWS_PER_INSERT = 5000
@@ -26,11 +27,22 @@ LOCK_SECONDS = 600
 GLANCE_SECONDS = 0.05
 """How often a live run looks for others who wait for the file."""
 IDLE_SECONDS = 5.0
+_statements: dict[str, duckdb.Statement] = {}
 
 
-def _attach_sql(path: Path) -> str:
-    literal = str(path).replace("'", "''")
-    return f"ATTACH '{literal}' AS store (STORAGE_VERSION 'v1.4.0')"  # which DuckDB 1.x can read too
+def _connect() -> duckdb.DuckDBPyConnection:
+    return duckdb.connect(
+        config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
+    )
+
+
+def literal(path: Path) -> str:
+    return "'" + str(path).replace("'", "''") + "'"
+
+
+def _attach_sql(path: Path, *, read_only: bool = False) -> str:
+    option = "READ_ONLY" if read_only else "STORAGE_VERSION 'v1.4.0'"  # which DuckDB 1.x can read too
+    return f"ATTACH {literal(path)} AS store ({option})"
 
 
 class Database:
@@ -39,17 +51,22 @@ class Database:
         self.path = path
         self.locks = path.with_name(f".{path.name}.locks")
         self.journal = path.with_name(f"{path.name}.journal")
-        self._on_disk = create or path.exists()
-        self._connection = duckdb.connect(
-            config={"autoinstall_known_extensions": False, "autoload_known_extensions": False, "threads": 1}
-        )
+        self.wal = path.with_name(f"{path.name}.wal")
+        self.on_disk = create or path.exists()
+        places = (path, path.parent, self.locks) if self.on_disk else ()
+        self.read_only = any(place.exists() and not os.access(place, os.W_OK) for place in places)
+        self._connection = _connect()
         self._thread_lock = threading.RLock()
         self._open, self._lingering, self._used = False, 0, 0.0
-        if self._on_disk:
-            self.locks.mkdir(parents=True, exist_ok=True)
+        self._incidental = self._changed = False
         self._waiting = self.locks / "waiting"
         self._turnstile = FileLock(self.locks / "turnstile", poll_interval=0.002)
         self._file_lock = FileLock(self.locks / "database", poll_interval=0.002, thread_local=False)
+        self._hold: ExitStack | None = None
+        if self.on_disk and not self.read_only:
+            self.locks.mkdir(parents=True, exist_ok=True)
+        if create and not path.exists():
+            self._create()
         self._migrate()
 
     @contextmanager
@@ -59,24 +76,56 @@ class Database:
             if self._open:
                 yield
                 return
-            try:
-                with self._attached():
-                    self._connection.begin()
-                    self._open = True
-                    try:
-                        yield
-                    except BaseException:
-                        with suppress(duckdb.Error):
-                            self._connection.rollback()
-                        raise
-                    finally:
-                        self._open = False
+            with self._explained(), self._attached():
+                self._connection.begin()
+                self._open, self._changed = True, False
+                try:
+                    yield
+                except BaseException:
+                    with suppress(duckdb.Error):
+                        self._connection.rollback()
+                    raise
+                finally:
+                    self._open = False
+                if self.read_only:
+                    self._connection.rollback()
+                elif self._changed:
                     self._connection.commit()
-            except (duckdb.OperationalError, duckdb.FatalException) as error:
-                raise AutoctxError(
-                    f"Cannot use the database {self.path}: {error}. Check that the disk has room, that the "
-                    "folder is writable, and that no other program has the file open."
-                ) from error
+                else:
+                    with suppress(duckdb.TransactionException):  # a full disk can still be read
+                        self._connection.commit()
+
+    @contextmanager
+    def incidental(self, *tables: str) -> Iterator[None]:
+        """A transaction for what a reader writes on its way, and the next reader would write again.
+
+        It need not reach the disk. In a read-only file, copies of the `tables` take it meanwhile.
+        """
+        with self.transaction():
+            before, self._incidental = self._incidental, True
+            try:
+                for table in tables if self.read_only else ():
+                    self.query(f"CREATE TEMP TABLE IF NOT EXISTS {table} AS FROM store.{table}")
+                yield
+            finally:
+                self._incidental = before
+
+    @contextmanager
+    def at_rest(self) -> Iterator[None]:
+        """Nobody has the file open meanwhile. Reading an attached one would drop DuckDB's own lock."""
+        with self._thread_lock:
+            self._detach()
+            with self._locked():
+                yield
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        try:
+            yield
+        except duckdb.Error as error:
+            if fault := faults.of_duckdb(self.path, error):
+                raise fault from error
+            raise
 
     @contextmanager
     def bursts(self) -> Iterator[None]:
@@ -91,7 +140,10 @@ class Database:
 
     @contextmanager
     def _attached(self) -> Iterator[None]:
-        if self._on_disk and not self._file_lock.is_locked:
+        if self.on_disk and not self.path.exists():  # DuckDB would make an empty one, or write to none
+            self._detach()
+            raise faults.gone(self.path)
+        if self.on_disk and not self._hold:
             self._attach()
         try:
             yield
@@ -100,51 +152,82 @@ class Database:
             if not self._lingering:
                 self._detach()
 
+    @contextmanager
+    def _locked(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.read_only:
+                with suppress(FileNotFoundError), flock.held(self._waiting, fcntl.LOCK_SH, create=False):
+                    stack.enter_context(flock.held(self.locks / "database", create=False))
+            else:
+                # A waiter holds the turnstile, so that a busy run cannot retake the lock for ever before it.
+                try:
+                    with flock.held(self._waiting, fcntl.LOCK_SH), self._turnstile.acquire(LOCK_SECONDS):
+                        stack.enter_context(self._file_lock.acquire(LOCK_SECONDS))
+                except Timeout as error:
+                    raise AutoctxError(
+                        f"Another autoctx process has held {self.path} for {LOCK_SECONDS} s. Is it suspended?"
+                    ) from error
+            yield
+
+    def _create(self) -> None:
+        """Made aside, so that a kill cannot leave half a file."""
+        if self.read_only:
+            raise faults.read_only(self.path)
+        with self._explained(), self._locked():
+            if self.path.exists():
+                return
+            if log := next((log for log in (self.journal, self.wal) if log.exists()), None):
+                raise faults.orphan(self.path, log)
+            new = self.locks / "new.duckdb"
+            new.unlink(missing_ok=True)
+            self._connection.execute(f"{_attach_sql(new)}; DETACH store")
+            new.replace(self.path)
+
     def _attach(self) -> None:
-        # A waiter holds the turnstile, so that a busy run cannot retake the lock for ever ahead of it.
-        try:
-            with flock.held(self._waiting, fcntl.LOCK_SH), self._turnstile.acquire(LOCK_SECONDS):
-                self._file_lock.acquire(LOCK_SECONDS)
-        except Timeout as error:
-            raise AutoctxError(
-                f"Another autoctx process has held {self.path} for {LOCK_SECONDS} s. Is it suspended?"
-            ) from error
-        try:
-            if not self.path.exists():  # made aside, so that a kill cannot leave half a file
-                new = self.locks / "new.duckdb"
-                new.unlink(missing_ok=True)
-                self._connection.execute(f"{_attach_sql(new)}; DETACH store")
-                self.journal.unlink(missing_ok=True)  # of a database that was deleted
-                new.replace(self.path)
-            self._connection.execute(f"{_attach_sql(self.path)}; USE store")
-        except BaseException:
-            self._file_lock.release()
-            raise
+        with ExitStack() as stack:
+            stack.enter_context(self._locked())
+            self._connection.execute(f"{_attach_sql(self.path, read_only=self.read_only)}; USE store")
+            self._hold = stack.pop_all()
         if self._lingering:
             threading.Thread(target=self._give_way, daemon=True).start()
 
     def _give_way(self) -> None:
-        # An error loses nothing: commits are already in the log, and the next transaction reports it.
-        with suppress(duckdb.Error, OSError):
+        with suppress(OSError):  # the next transaction reports it
             while True:
                 time.sleep(GLANCE_SECONDS)
                 with self._thread_lock:
-                    if not self._file_lock.is_locked:
+                    if not self._hold:
                         return
                     if time.monotonic() - self._used > IDLE_SECONDS or flock.is_held(self._waiting):
                         return self._detach()
 
     def _detach(self) -> None:
         with self._thread_lock:
-            if self._file_lock.is_locked:
+            hold, self._hold = self._hold, None
+            if hold is None:
+                return
+            with hold:
                 try:
                     self._connection.execute("USE memory; DETACH store")
-                finally:
-                    self._file_lock.release()
+                except duckdb.Error:
+                    # A failed checkpoint loses nothing, since the commits are in DuckDB's log. But the
+                    # connection may still have the file, or refuse all further work.
+                    self._connection.close()
+                    self._connection = _connect()
 
     def query(self, sql: str, *parameters: object) -> list[Row]:
         with self.transaction():
-            return self._connection.execute(sql, parameters).fetchall()
+            if not (self._incidental or sql.startswith("SELECT")):
+                if self.read_only:
+                    raise faults.read_only(self.path)
+                self._changed = True
+            return self._connection.execute(self._parsed(sql) if parameters else sql, parameters).fetchall()
+
+    def _parsed(self, sql: str) -> duckdb.Statement:
+        """A statement that comes parsed takes a third less time."""
+        if sql not in _statements:
+            (_statements[sql],) = self._connection.extract_statements(sql)
+        return _statements[sql]
 
     def value(self, sql: str, *parameters: object) -> Any:
         rows = self.query(sql, *parameters)
@@ -173,13 +256,11 @@ class Database:
         folder = files("autoctx.store.migrations")
         scripts = {int(file.name[:4]): file for file in folder.iterdir() if file.name.endswith(".sql")}
         with self.transaction():
-            self.query("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at VARCHAR)")
+            if not self.read_only:
+                self.query("CREATE TABLE IF NOT EXISTS migrations (version INTEGER, applied_at VARCHAR)")
             version = self.value("SELECT coalesce(max(version), 0) FROM migrations")
             if version > max(scripts):
-                raise AutoctxError(
-                    f"{self.path} has format version {version}, and this autoctx reads up to {max(scripts)}. "
-                    "Upgrade autoctx; the file is unchanged."
-                )
+                raise faults.newer(self.path)
             for number in sorted(number for number in scripts if number > version):
                 self.query(scripts[number].read_text(encoding="utf-8"))
                 self.insert("migrations", [{"version": number, "applied_at": now()}])

@@ -7,6 +7,7 @@ from typing import Any, Literal
 
 from autoctx.core.run import now
 from autoctx.core.spend import Charge
+from autoctx.core.text import storable
 from autoctx.store import flock
 from autoctx.store.database import Database
 
@@ -29,7 +30,7 @@ class Errand:
 
 
 def add(db: Database, errand: Errand) -> None:
-    row = asdict(errand) | {"arguments": json.dumps(errand.arguments), "ledgers": "{}"}
+    row = asdict(errand) | {"arguments": storable(json.dumps(errand.arguments)), "ledgers": "{}"}
     db.insert("errands", [row])
 
 

@@ -17,14 +17,17 @@ def locked(file: FileIO, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 
 @contextmanager
-def held(path: Path, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
-    with path.open("ab", buffering=0) as file, locked(file, mode):
+def held(path: Path, mode: int = fcntl.LOCK_EX, *, create: bool = True) -> Iterator[None]:
+    """Without `create`, it works in a read-only folder."""
+    with FileIO(path, "a" if create else "r") as file, locked(file, mode):
         yield
 
 
 def is_held(path: Path) -> bool:
     try:
-        with held(path, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with held(path, fcntl.LOCK_EX | fcntl.LOCK_NB, create=False):
             return False
+    except FileNotFoundError:
+        return False
     except BlockingIOError:
         return True

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autoctx.core.run import now
+from autoctx.core.text import storable
 from autoctx.store import locks
 from autoctx.store.database import Database
 
@@ -21,7 +22,12 @@ class Job:
 
 
 def add(db: Database, run_id: str, scenario: str, options: dict[str, Any], priority: int) -> None:
-    row = {"run_id": run_id, "scenario": scenario, "options": json.dumps(options), "priority": priority}
+    row = {
+        "run_id": run_id,
+        "scenario": scenario,
+        "options": storable(json.dumps(options)),
+        "priority": priority,
+    }
     with db.transaction():
         db.insert("jobs", [row | {"created_at": now()}])
         locks.ring(db)

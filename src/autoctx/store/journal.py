@@ -6,17 +6,20 @@ far it has folded in the same transaction, so a kill at any point neither loses 
 """
 
 import json
+import logging
 import os
 import uuid
 import zlib
 from contextlib import ExitStack, closing, suppress
+from dataclasses import fields
 from io import FileIO
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from autoctx.core.run import now
+from autoctx.core.spend import Charge
 from autoctx.store import flock, locks
-from autoctx.store.database import Database
+from autoctx.store.database import Database, Row
 
 Entry = dict[str, Any]
 """`claims` and `results` hold rows, `seen` marks, and `run` the new totals of a run."""
@@ -82,8 +85,8 @@ class Pen:
 
     def _write(self, data: bytes) -> None:
         assert self._file
-        if self._file.write(data) < len(data):
-            raise OSError("the disk took only part of an entry")
+        while data:  # a disk that fills takes part of it, and gives its error for the rest
+            data = data[self._file.write(data) :]
 
 
 def append(db: Database, entry: Entry) -> None:
@@ -91,33 +94,84 @@ def append(db: Database, entry: Entry) -> None:
         pen.append(entry)
 
 
-def read(db: Database, after: Place) -> tuple[list[Entry], Place]:
+def _lines(db: Database, after: Place) -> tuple[list[bytes], Place, bool]:
+    """The finished lines, where they end, and whether they start at the top."""
     try:
         with db.journal.open("rb", buffering=0) as file:
             name = file.read(NAME_BYTES).hex()
-            start = file.seek(after.offset if name == after.journal else NAME_BYTES)
+            known = name == after.journal and after.offset <= os.fstat(file.fileno()).st_size
+            start = file.seek(after.offset if known else NAME_BYTES)
             whole = file.readall().rpartition(b"\n")
     except FileNotFoundError:
-        return [], after
-    sound = (line[8:] for line in whole[0].split(b"\n") if line[:8] == b"%08x" % zlib.crc32(line[8:]))
-    return [json.loads(body) for body in sound], Place(name, start + len(whole[0]) + len(whole[1]))
+        return [], after, False
+    # A line that ends in a seal was never finished, so nothing relied on it.
+    lines = [line for line in whole[0].split(b"\n") if line and not line.endswith(SEAL[:1])]
+    return lines, Place(name, start + len(whole[0]) + len(whole[1])), not known
+
+
+def _sound(lines: list[bytes]) -> list[Entry]:
+    return [json.loads(line[8:]) for line in lines if line[:8] == b"%08x" % zlib.crc32(line[8:])]
+
+
+def read(db: Database, after: Place) -> tuple[list[Entry], Place]:
+    lines, end, _ = _lines(db, after)
+    return _sound(lines), end
 
 
 def fold(db: Database) -> Place:
-    """Returns how far the database now holds the journal."""
+    """Returns how far the database now holds the journal. Only `clear` relies on that being committed."""
     with db.transaction():
-        entries, end = read(db, Place(*db.query("SELECT name, folded FROM journal")[0]))
-        if entries:
+        before = Place(*db.query("SELECT name, folded FROM journal")[0])
+        lines, end, from_top = _lines(db, before)
+        if lines or (end.journal == before.journal and end != before):
             with suppress(FileNotFoundError):  # or a power cut could leave the file shorter than `end`
                 _sync(db.journal)
-            for table in ("claims", "results"):
-                db.insert(table, [row for entry in entries for row in entry.get(table, ())])
-            if marks := [mark for entry in entries for mark in entry.get("seen", ())]:
-                db.query("INSERT INTO seen SELECT unnest(?::VARCHAR[]) EXCEPT SELECT mark FROM seen", marks)
-            for run_id, totals in {e["run"]["run_id"]: e["run"] for e in entries if "run" in e}.items():
-                db.update("runs", "run_id", run_id, totals | {"updated_at": now()})
-            db.query("UPDATE journal SET name = ?, folded = ?", *end)
+            with db.incidental("claims", "results", "seen", "runs", "journal"):
+                _enter(db, lines, from_top)
+                db.query("UPDATE journal SET name = ?, folded = ?", *end)
         return end
+
+
+def _enter(db: Database, lines: list[bytes], from_top: bool) -> None:
+    entries = _sound(lines)
+    damaged = len(entries) < len(lines)
+    for table in ("claims", "results"):
+        rows = [row for entry in entries for row in entry.get(table, ())]
+        if from_top and rows and (held := _held(db, table, rows)):  # it was cut short, or its name spoilt
+            rows, damaged = [row for row in rows if (row["run_id"], row["number"]) not in held], True
+        db.insert(table, rows)
+    if marks := [mark for entry in entries for mark in entry.get("seen", ())]:
+        db.query("INSERT INTO seen SELECT unnest(?::VARCHAR[]) EXCEPT SELECT mark FROM seen", marks)
+    for run_id, totals in {e["run"]["run_id"]: e["run"] for e in entries if "run" in e}.items():
+        db.update("runs", "run_id", run_id, totals | {"updated_at": now()})
+    if damaged:
+        _mend(db)
+
+
+def _held(db: Database, table: str, rows: list[dict[str, Any]]) -> set[Row]:
+    first = {row["run_id"]: row["number"] for row in sorted(rows, key=lambda row: -row["number"])}
+    sql = f"SELECT run_id, number FROM {table} WHERE run_id = ? AND number >= ?"
+    held = {found for start in first.items() for found in db.query(sql, *start)}
+    return held & {(row["run_id"], row["number"]) for row in rows}
+
+
+def _mend(db: Database) -> None:
+    """A result stands for its lost claim, and a claim whose result was lost is in doubt like any other."""
+    db.query(
+        "INSERT INTO claims BY NAME SELECT * EXCLUDE (state, value), 'recovered' AS purpose "
+        "FROM results ANTI JOIN claims USING (run_id, number)"
+    )
+    names = [field.name for field in fields(Charge)]
+    sums = ", ".join(f"sum(coalesce(r.{name}, c.{name})) AS {name}" for name in names)
+    db.query(
+        f"UPDATE runs SET {', '.join(f'{name} = summed.{name}' for name in names)} FROM (SELECT run_id, "
+        f"{sums} FROM claims c LEFT JOIN results r USING (run_id, number) GROUP BY run_id) summed "
+        "WHERE summed.run_id = runs.run_id"
+    )
+    logging.getLogger(__name__).warning(
+        "Warning: %s is damaged. Its sound entries are kept, and a call whose result was lost is made again.",
+        db.journal,
+    )
 
 
 def clear(db: Database) -> None:
@@ -126,7 +180,8 @@ def clear(db: Database) -> None:
         with db.transaction():  # first, since nobody may wait for it while holding the journal's lock
             fold(db)
             stack.enter_context(flock.held(db.locks / "journal"))
-            fold(db)  # only what came meanwhile, so that writers wait but a moment
+            end = fold(db)  # only what came meanwhile, so that writers wait but a moment
+            db.query("UPDATE journal SET name = ?, folded = ?", *end)  # a failed commit is now an error
         if db.journal.exists():
             locks.ring(db)
             db.journal.unlink()

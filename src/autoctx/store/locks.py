@@ -1,18 +1,23 @@
 """Locks that the operating system frees when their process dies, and a bell for live runs."""
 
+from pathlib import Path
+
 from filelock import FileLock, Timeout
 
 from autoctx.core.hashing import digest
+from autoctx.store import faults, flock
 from autoctx.store.database import Database
 
 
-def _lock(db: Database, kind: str, name: str) -> FileLock:
-    return FileLock(db.locks / f"{kind}-{digest(name)}", thread_local=False)
+def _path(db: Database, kind: str, name: str) -> Path:
+    return db.locks / f"{kind}-{digest(name)}"
 
 
 def take(db: Database, kind: str, name: str) -> FileLock | None:
     """The held lock, or None when someone else has it."""
-    lock = _lock(db, kind, name)
+    if db.read_only:
+        raise faults.read_only(db.path)
+    lock = FileLock(_path(db, kind, name), thread_local=False)
     with db.transaction():  # so that a reader's brief probe is never mistaken for an owner
         try:
             lock.acquire(blocking=False)
@@ -23,10 +28,7 @@ def take(db: Database, kind: str, name: str) -> FileLock | None:
 
 def is_live(db: Database, name: str, kind: str = "run") -> bool:
     with db.transaction():
-        lock = take(db, kind, name)
-        if lock:
-            lock.release()
-    return lock is None
+        return flock.is_held(_path(db, kind, name))
 
 
 def ring(db: Database) -> None:

@@ -4,7 +4,7 @@ from dataclasses import asdict, dataclass, fields, replace
 
 from autoctx.core.campaign import Campaign
 from autoctx.core.codec import decode
-from autoctx.core.errors import InputError
+from autoctx.core.errors import InputError, refuse_key
 from autoctx.core.run import Status, Undertaking, now, orphaned
 from autoctx.core.spend import Charge
 from autoctx.store import claims, locks, runs
@@ -47,6 +47,7 @@ class Schedule:
 
 
 def add(db: Database, night: Night) -> None:
+    refuse_key(night.campaign, night.path)
     db.insert("nights", [asdict(night)])
 
 

@@ -101,6 +101,12 @@ def state(db: Database, run_id: str) -> State:
     return State(*db.query(f"SELECT {columns} FROM runs WHERE run_id = ?", run_id)[0])
 
 
+def config(db: Database, run_id: str) -> RunConfig:
+    from autoctx.core.codec import decode  # pydantic is slow to import
+
+    return decode(RunConfig, db.value("SELECT config FROM runs WHERE run_id = ?", run_id))
+
+
 def request_stop(db: Database, run_id: str) -> None:
     with db.transaction():
         update(db, run_id, stop_requested=True)

@@ -7,7 +7,8 @@ from statistics import fmean
 from typing import Any
 
 from autoctx.core.case import Case
-from autoctx.core.route import JsonSchema
+from autoctx.core.reading import read_json
+from autoctx.core.route import JsonSchema, object_schema
 from autoctx.core.strategy import StrategySpace
 from autoctx.training.records import MODEL, Record
 
@@ -30,7 +31,7 @@ def example_of(record: Record) -> Case:
 
 def spelled(space: StrategySpace, strategy: str) -> str:
     """In the one form that `strategy_schema` allows. Raises ValueError."""
-    if not isinstance(values := json.loads(strategy), dict):
+    if not isinstance(values := read_json(strategy), dict):
         raise ValueError("it is not a JSON object")
     return json.dumps(
         {name: int(value * 1000 + 1e-6) / 1000 for name, value in space.complete(values).items()}
@@ -63,31 +64,22 @@ def best_replies(
     return [Case(text, best[where]) for text, where in asked.items()]
 
 
-def _object(properties: dict[str, JsonSchema]) -> JsonSchema:
-    return {
-        "type": "object",
-        "properties": properties,
-        "required": [*properties],
-        "additionalProperties": False,
-    }
-
-
 def strategy_schema(space: StrategySpace) -> JsonSchema:
-    return _object({p.name: {"type": "number", "minimum": 0, "maximum": 1} for p in space.parameters})
+    return object_schema({p.name: {"type": "number", "minimum": 0, "maximum": 1} for p in space.parameters})
 
 
 def schema_of(values: Sequence[Any]) -> JsonSchema:
     """What all of these JSON values have in common."""
     if all(isinstance(value, dict) and [*value] == [*values[0]] for value in values):
-        return _object({key: schema_of([value[key] for value in values]) for key in values[0]})
+        return object_schema({key: schema_of([value[key] for value in values]) for key in values[0]})
     return {"type": sorted({TYPES.get(type(value), "object") for value in values})}
 
 
 def as_json(examples: Sequence[Case]) -> tuple[list[Case], JsonSchema | None]:
     """Where every answer is a JSON object: the examples, spaced as decoding spaces them, and a schema."""
     try:
-        values = [json.loads(example.expected or "") for example in examples]
-    except (ValueError, RecursionError):
+        values = [read_json(example.expected or "") for example in examples]
+    except ValueError:
         return list(examples), None
     if not all(isinstance(value, dict) for value in values):
         return list(examples), None

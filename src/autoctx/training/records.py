@@ -1,10 +1,12 @@
 """The training record: its fields, and how it is read from a row of a file."""
 
-import json
 import math
+import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
+
+from autoctx.core.reading import read_json
 
 DATA, MODEL = "data", "model"
 """Who gave a record its answer."""
@@ -30,8 +32,8 @@ class Record:
 
 def _parsed(row: Mapping[str, str], name: str, kind: type) -> Any:
     try:
-        value = json.loads(row[name]) if row.get(name, "").strip() else kind()
-    except (ValueError, RecursionError):
+        value = read_json(row[name]) if row.get(name, "").strip() else kind()
+    except ValueError:
         value = None
     if not isinstance(value, kind):
         raise ValueError(f"its {name} is not a JSON {'object' if kind is dict else 'list'}")
@@ -39,7 +41,7 @@ def _parsed(row: Mapping[str, str], name: str, kind: type) -> Any:
 
 
 def _is_score(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
+    return isinstance(value, int | float) and abs(value) <= sys.float_info.max
 
 
 def _from_chat(row: Mapping[str, str]) -> Record:

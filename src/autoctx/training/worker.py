@@ -9,17 +9,17 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+from autoctx.core import extras
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import AutoctxError
 from autoctx.core.training import Order, Trained
-from autoctx.providers.local import extras
 
 CHECKPOINT = "checkpoint.safetensors"
 
 
 def train(order: Order, place: Path) -> Trained:
     began = time.monotonic()
-    extras.require(order.backend)
+    extras.require(extras.of_backend(order.backend))
     from autoctx.providers.local import checkpoint, pretrained
     from autoctx.training import loop
     from autoctx.training.spelling import Spelling, batch_of

@@ -25,7 +25,6 @@ DIALECTS: dict[str, Dialect] = {
 WITHHELD = re.compile(rf"({PREFIX}|PREFECT_|PRIME_).*|GIT_(DIR|WORK_TREE|INDEX_FILE|COMMON_DIR)|CLAUDECODE")
 MODEL_KEY = re.compile(r".*_(API_KEY|O?AUTH_TOKEN)")
 CHOOSES_MODEL = ("--model", "-m", "--provider", "--profile", "-p", "--agent-dir")
-SECRET = re.compile(r"KEY|TOKEN|SECRET|PASSWORD")
 
 
 def named(settings: Settings, dialect: Dialect) -> Setting:
@@ -83,11 +82,3 @@ def environment(environ: Environ, dialect: Dialect | None = None) -> dict[str, s
         if not WITHHELD.fullmatch(name)
         and not (dialect and MODEL_KEY.fullmatch(name) and not dialect.needs_key(name, environ))
     }
-
-
-def scrub(text: str, environ: Environ) -> str:
-    """Agents echo keys in their errors and their commands, and both are stored."""
-    for name, value in environ.items():
-        if SECRET.search(name) and len(value) > 11:
-            text = text.replace(value, "[key]")
-    return text

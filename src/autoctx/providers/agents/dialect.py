@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.core.invocation import Finished, Invocation
+from autoctx.core.reading import read_json
 from autoctx.core.route import JsonSchema, Usage
 
 Environ = Mapping[str, str]
@@ -102,8 +103,8 @@ def config(path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
 def events(output: str) -> Iterator[dict[str, Any]]:
     # Not splitlines(), which also breaks at the U+2028 that a JSON string may hold.
     for line in output.split("\n"):
-        with suppress(ValueError, RecursionError):
-            if isinstance(event := json.loads(line), dict):
+        with suppress(ValueError):
+            if isinstance(event := read_json(line), dict):
                 yield event
 
 

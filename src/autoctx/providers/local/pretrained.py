@@ -5,6 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+from jinja2 import TemplateError
+
 from autoctx.core.errors import InputError
 from autoctx.core.text import brief
 from autoctx.core.training import Base
@@ -20,13 +22,14 @@ def _folder(root: Path, name: str, revision: str | None) -> tuple[Path, str]:
             with path.open("rb") as file:
                 whole.update(hashlib.file_digest(file, "sha256").digest())
         return folder, whole.hexdigest()
-    from huggingface_hub import errors, snapshot_download
+    from httpx2 import HTTPError
+    from huggingface_hub import snapshot_download
     from huggingface_hub.utils.tqdm import disable_progress_bars
 
     disable_progress_bars()
     try:
         folder = Path(snapshot_download(name, revision=revision, allow_patterns=FILES))
-    except (OSError, ValueError, errors.HfHubHTTPError) as error:
+    except (OSError, ValueError, HTTPError) as error:  # the hub wraps only some of its client's errors
         raise InputError(
             f"The model {name!r} is no folder here, and the Hugging Face hub did not give it: "
             f"{brief(str(error), 200)}"
@@ -72,6 +75,12 @@ def tokenizer_of(folder: Path) -> Any:
 
 def chat(tokenizer: Any, messages: list[dict[str, str]]) -> str:
     """Up to where the reply begins. A model without a template gets the turns as plain paragraphs."""
-    if tokenizer.chat_template:
+    if not tokenizer.chat_template:
+        return (tokenizer.bos_token or "") + "".join(f"{turn['content']}\n\n" for turn in messages)
+    try:
         return str(tokenizer.apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
-    return (tokenizer.bos_token or "") + "".join(f"{turn['content']}\n\n" for turn in messages)
+    except TemplateError as error:
+        raise InputError(
+            f"The model's chat template refuses the prompt ({brief(str(error), 200)}). "
+            "Choose a model that takes a system turn."
+        ) from error

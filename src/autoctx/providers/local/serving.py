@@ -5,14 +5,14 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from autoctx.core import extras
 from autoctx.core.student import folder_of
-from autoctx.providers.local import extras
 
 if TYPE_CHECKING:
     from autoctx.providers.local.student import Student
 
 loading = threading.Lock()
-_some_backend = cache(extras.installed)
+_some_backend = cache(extras.installed_backend)
 
 
 def student_of(root: Path, model: str) -> "Student":

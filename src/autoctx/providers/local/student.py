@@ -8,9 +8,10 @@ from pathlib import Path
 
 from tokenizers import Tokenizer
 
+from autoctx.core import extras
 from autoctx.core.errors import InputError
-from autoctx.core.text import storable
-from autoctx.providers.local import checkpoint, extras, pretrained
+from autoctx.core.text import encodable
+from autoctx.providers.local import checkpoint, pretrained
 from autoctx.providers.local.checkpoint import Checkpoint
 from autoctx.providers.local.decoding import Network, Writer, Written, grammar_of, softmax
 
@@ -25,7 +26,7 @@ class Tokens:
         self._tokenizer.encode_special_tokens = True  # so a text that names a control token stays text
 
     def __call__(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(storable(text), add_special_tokens=False).ids)
+        return list(self._tokenizer.encode(encodable(text), add_special_tokens=False).ids)
 
 
 class Student:
@@ -86,4 +87,4 @@ def load(root: Path, folder: Path, expected: str | None, backend: str | None) ->
     """Without a `backend`, it runs on the one that trained it where that is installed."""
     saved = checkpoint.read(folder, expected)
     trained_on = "mlx" if saved.card.lineage.get("backend") == "mlx" else "torch"
-    return Student(saved, backend or extras.installed(trained_on), root)
+    return Student(saved, backend or extras.installed_backend(trained_on), root)

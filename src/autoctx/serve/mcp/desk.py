@@ -1,4 +1,4 @@
-"""What every tool works with, and the checks on what a caller names."""
+"""What every tool works with."""
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
@@ -7,17 +7,9 @@ from typing import Annotated, Any, TypeVar
 
 from pydantic import Field, Json, WithJsonSchema
 
-from autoctx.api import errands
+from autoctx.api import errands, held, permits
 from autoctx.api.purse import Asked, Purse
-from autoctx.core.errors import InputError
-from autoctx.core.run import Definition
-from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
-from autoctx.launch.preparation import known_names
-from autoctx.scenarios import registry
-from autoctx.scenarios.data.options import RULES
-from autoctx.serve import held
-from autoctx.store import scenarios
 from autoctx.store.database import Database
 from autoctx.store.errands import Kind
 
@@ -56,36 +48,12 @@ class Desk:
         return held.database(self.place)
 
     def known(self, name: str, *, runnable: bool = False) -> str:
-        """The commands take a file where they take a name. A caller may only name."""
-        db = self.db
-        names = sorted({*known_names(self.place, db), *(() if runnable else scenarios.remembered(db))})
-        if name not in names or (self.root / name).is_file():
-            listed = brief(", ".join(names), 1000)
-            raise InputError(
-                f"There is no scenario {brief(name)!r}{' to run' * runnable} here. They are: {listed}."
-            )
+        permits.check_name(self.place, self.db, name, runnable=runnable)
         return name
 
     def runnable(self, name: str) -> str:
-        saved = scenarios.find(self.db, self.known(name, runnable=True))
-        self.permit(name, saved.definition if saved else None)
+        permits.check_scenario(self.db, self.known(name, runnable=True), self.purse.caps, {})
         return name
-
-    def permit(self, name: str, saved: Definition | None, flags: Mapping[str, Any] | None = None) -> None:
-        """Refuses what would let a caller run commands or pass the cap. `flags` are a campaign's for it."""
-        options = saved and registry.options_of(saved)
-        given = (vars(options) if options else {}) | dict(flags or {})
-        if given.get("repo") or (saved and saved.plugin == registry.MISSION):
-            raise InputError(
-                f"The agent of {name} has a shell and obeys its context, so only a person can run it."
-            )
-        unpriced = given.get("agent") not in (None, RULES) and given.get("usd_per_rollout") is None
-        if unpriced and "max_usd" in self.purse.caps:
-            raise InputError(
-                f"The agent of {name} has no known price, so this server's cap in dollars could not be kept. "
-                "A person can run it once with --usd-per-rollout (0 if it is free), or start the server with "
-                "only --max-calls or --max-rollouts."
-            )
 
     def begin(
         self, kind: Kind, subject: str, arguments: Mapping[str, Any], asked: Asked | None = None

@@ -10,7 +10,6 @@ from autoctx.core.errors import InputError
 from autoctx.core.recipe import Backend
 from autoctx.scenarios.spec import Part, validated
 from autoctx.serve.mcp.desk import Desk, Generations, Object, reads
-from autoctx.store import errands as stored
 
 HUB_NAME = re.compile(r"\w[\w.-]*/\w[\w.-]*")
 
@@ -50,9 +49,7 @@ class Distilling(Desk):
     def distill_status(self, scenario: str | None = None) -> object:
         """The training jobs, and each student with its score, saving and verdict."""
         db = self.db
-        jobs = [
-            vars(errands.standing(db, e.id)) | {"result": None} for e in stored.of_kind(db, "train", scenario)
-        ]
+        jobs = [vars(job) | {"result": None} for job in errands.standings(db, "train", scenario)]
         return {
             "jobs": jobs,
             "students": [model.lines() for model in students.models(self.place, db, scenario)],

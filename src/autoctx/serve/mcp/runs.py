@@ -3,16 +3,14 @@
 from dataclasses import asdict
 from typing import Literal
 
-from autoctx.api import errands, nights, reading, replaying
-from autoctx.core.codec import decode
+from autoctx.api import errands, nights, permits, reading, replaying
 from autoctx.core.errors import InputError
-from autoctx.core.run import Generation, RunConfig
+from autoctx.core.run import Generation
 from autoctx.core.text import brief
 from autoctx.launch.campaign_file import read_campaign
 from autoctx.launch.configuration import routes_for
 from autoctx.launch.preparation import NO_MODEL
 from autoctx.serve.mcp.desk import Count, Desk, Dollars, Generations, reads
-from autoctx.store import runs, scenarios
 
 LATEST = 20
 
@@ -45,8 +43,7 @@ class Runs(Desk):
         max_rollouts: Count | None = None,
     ) -> object:
         """Go on with a run. generations is the new total; the caps are for what it spends from now on."""
-        run = reading.status(self.db, run_id).run
-        self.permit(run.scenario, decode(RunConfig, runs.state(self.db, run_id).config).definition)
+        permits.check_run(self.db, run_id, self.purse.caps)
         asked = {"max_usd": max_usd, "max_calls": max_calls, "max_rollouts": max_rollouts}
         return self.begin("resume", run_id, {"run_id": run_id, "gens": generations}, asked)
 
@@ -88,8 +85,7 @@ class Runs(Desk):
             raise InputError(f"No campaign {brief(name)!r} is known. They are: {', '.join(files) or 'none'}.")
         campaign, left = read_campaign(self.place, files[name]), self.purse.left(self.place)
         for entrant in campaign.entrants:
-            saved = scenarios.find(self.db, entrant.name)
-            self.permit(entrant.name, saved.definition if saved else None, entrant.options)
+            permits.check_scenario(self.db, entrant.name, self.purse.caps, entrant.options)
         asked = {cap: min(own, left.get(cap) or own) for cap, own in vars(campaign.caps).items() if own}
         asked |= {"max_usd": 0.0} if 0 in (campaign.caps.max_usd, left.get("max_usd")) else {}
         return self.begin("campaign", name, {"file": files[name]}, asked)
@@ -129,7 +125,7 @@ class Runs(Desk):
     @reads
     def run_status(self, run_id: str) -> object:
         """A run's state, spend and latest generations."""
-        if not runs.exists(self.db, run_id):  # it may be about to begin
+        if not reading.has_run(self.db, run_id):  # it may be about to begin
             return errands.standing(self.db, run_id)
         found = reading.status(self.db, run_id)
         return asdict(found) | {

@@ -17,10 +17,11 @@ from mcp.server.transport_security import TransportSecuritySettings
 from mcp.types import CallToolResult, Resource, TextContent, ToolAnnotations
 from starlette.types import ASGIApp
 
+from autoctx.api import catalogue
 from autoctx.api.purse import Purse
+from autoctx.core import limits
 from autoctx.core.errors import AutoctxError
 from autoctx.core.spend import Caps
-from autoctx.packages.package import LARGEST
 from autoctx.serve.mcp.about import About
 from autoctx.serve.mcp.desk import PREFIX
 from autoctx.serve.mcp.distilling import Distilling
@@ -29,7 +30,6 @@ from autoctx.serve.mcp.games import Games
 from autoctx.serve.mcp.judged import Judged
 from autoctx.serve.mcp.knowledge import Knowledge
 from autoctx.serve.mcp.runs import Runs
-from autoctx.store import scenarios
 
 DESKS = (About, Games, Knowledge, Runs, Judged, Exchange, Distilling)
 CORE = {"list_scenarios", "get_context", "record_outcome", "add_hint", "reflect", "get_verdicts"}
@@ -99,7 +99,7 @@ class Server(MCPServer[Any]):
             raise ResourceError(str(error)) from error
 
     async def list_resources(self) -> list[Resource]:
-        names = await anyio.to_thread.run_sync(lambda: scenarios.names(self._knowledge.db))
+        names = await anyio.to_thread.run_sync(lambda: catalogue.saved_names(self._knowledge.db))
         uris = {name: PLAYBOOK.format(scenario=quote(name, safe="")) for name in names}
         return [
             Resource(uri=uri, name=f"{name} playbook", mime_type="text/markdown")
@@ -109,4 +109,4 @@ class Server(MCPServer[Any]):
     def http_app(self) -> ASGIApp:
         """The guard in front checks Host and Origin, on any address."""
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
-        return self.streamable_http_app(transport_security=unchecked, max_request_body_size=LARGEST)
+        return self.streamable_http_app(transport_security=unchecked, max_request_body_size=limits.PACKAGE)

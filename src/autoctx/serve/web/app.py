@@ -9,7 +9,9 @@ from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from starlette.exceptions import HTTPException
 from starlette.middleware.base import RequestResponseEndpoint
+from starlette.middleware.body_limit import RequestBodyLimitMiddleware
 
+from autoctx.core import limits
 from autoctx.core.errors import AutoctxError, InputError, explained
 from autoctx.core.workspace import Workspace
 from autoctx.serve import guard
@@ -41,6 +43,7 @@ def create_app(place: Workspace) -> FastAPI:
         app.add_route(path, _sender(name), include_in_schema=False)
     for kind in (AutoctxError, RequestValidationError, HTTPException, Exception):
         app.add_exception_handler(kind, _problem)
+    app.add_middleware(RequestBodyLimitMiddleware, max_body_size=limits.PACKAGE)
     app.middleware("http")(Polling(app.state.desk.footprint))
     app.middleware("http")(_hardened)
     return app

@@ -2,8 +2,8 @@
 
 from contextlib import suppress
 
+from autoctx.api import held
 from autoctx.core.workspace import Workspace
-from autoctx.serve import held
 from autoctx.store.database import Database
 
 

@@ -14,8 +14,6 @@ from autoctx.api.run_view import run_view
 from autoctx.core.run import now
 from autoctx.reports import run_files
 from autoctx.serve.web.assets import assets
-from autoctx.store import nights as stored_nights
-from autoctx.store import runs
 from autoctx.store.database import Database
 
 START = 'import "main.js";'
@@ -30,7 +28,7 @@ class Report:
 
 def report(db: Database, name: str) -> Report:
     """`name` is a run, a night or a campaign. The file holds what was learned, and no attempt."""
-    if runs.exists(db, name) or stored_nights.find(db, name) is None:
+    if not nights.names_night(db, name):
         answers, text = _run(db, name), run_files.report(db, name)
         return Report(name, _page(f"/runs/{name}", answers, name, text))
     night = night_view(db, name)

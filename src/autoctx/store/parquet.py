@@ -1,0 +1,51 @@
+"""The tables that users query. Their names and columns are promises, which the database's own are not.
+
+None has a row for a sealed case: `attempts` holds only learn cases, and trials come without their pairs.
+"""
+
+from pathlib import Path
+
+from autoctx.store.database import Database, literal
+
+FORMAT_VERSION = 1
+_CHARGE = "calls, rollouts, input_tokens, output_tokens, CASE WHEN unpriced = 0 THEN usd END AS usd"
+TABLES = {
+    "runs": (
+        f"SELECT run_id, kind, scenario, night, status, stop_reason, epoch, seconds, {_CHARGE}, "
+        "created_at::TIMESTAMP AS created_at FROM runs ORDER BY rowid"
+    ),
+    "generations": (
+        "SELECT run_id, generation_index, parent, child, proposer, change, gate_decision, parent_score, "
+        "mean_score, best_score, elo, wins, losses, cases FROM generations ORDER BY rowid"
+    ),
+    "attempts": (
+        "SELECT run_id, generation_index, stage, bundle, attempt ->> '$.case.input' AS input, "
+        "attempt ->> '$.case.expected' AS expected, attempt ->> '$.outcome.output' AS output, "
+        "(attempt ->> '$.outcome.score')::DOUBLE AS score, attempt ->> '$.outcome.feedback' AS feedback "
+        "FROM attempts ORDER BY rowid"
+    ),
+    "spend": (
+        "SELECT run_id, purpose, "
+        + ", ".join(
+            f"sum(coalesce(r.{name}, c.{name}))::BIGINT AS {name}"
+            for name in ("calls", "rollouts", "input_tokens", "output_tokens")
+        )
+        + ", CASE WHEN sum(coalesce(r.unpriced, c.unpriced)) = 0 THEN sum(coalesce(r.usd, c.usd)) END AS usd "
+        "FROM claims c LEFT JOIN results r USING (run_id, number) GROUP BY ALL ORDER BY ALL"
+    ),
+    "trials": (
+        "SELECT id AS trial, run_id, scenario, incumbent, candidate, level, margin, decision, effect, low, "
+        "high, pairs, created_at::TIMESTAMP AS created_at FROM trials ORDER BY id"
+    ),
+    "servings": (
+        "SELECT scenario, number, action, bundle, trial, created_at::TIMESTAMP AS created_at "
+        "FROM servings ORDER BY rowid"
+    ),
+    "bundles": "SELECT digest, parent, components FROM bundles ORDER BY rowid",
+}
+
+
+def write(db: Database, table: str, path: Path) -> int:
+    """Returns the number of rows."""
+    options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{format_version: '{FORMAT_VERSION}'}}"
+    return int(db.value(f"COPY ({TABLES[table]}) TO {literal(path)} ({options})"))
