@@ -14,6 +14,7 @@ from autoctx.core.errors import Halt, InputError
 from autoctx.core.run import Event
 from autoctx.core.workspace import Workspace
 from autoctx.flows.cluster import cluster_for
+from autoctx.flows.flow_runs import UNATTENDED
 from autoctx.flows.generation import generation
 from autoctx.flows.handover import handed
 from autoctx.flows.promotion import promotion
@@ -34,9 +35,6 @@ from autoctx.tasks.morning import close_night
 from autoctx.tasks.night import LiveNight
 from autoctx.tasks.session import Session
 from autoctx.tasks.step import heading, step
-
-UNATTENDED = "unattended"
-"""The tag of flow runs that `up` starts by itself."""
 
 
 @flow(name="campaign", persist_result=False)

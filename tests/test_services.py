@@ -20,7 +20,6 @@ from autoctx.core.route import Request
 from autoctx.core.run import Executor, Rental
 from autoctx.core.settings import Settings
 from autoctx.core.workspace import Workspace
-from autoctx.store.database import Database
 
 
 def test_up_closes_the_dead_runs_of_every_deployment_however_the_server_pages_them(here, prefect_server):
@@ -77,7 +76,7 @@ def test_a_proxy_that_refuses_the_hub_is_named(here, monkeypatch):
 def test_prefect_starts_a_night_on_the_days_that_the_plan_names(here, days):
     from prefect.server.schemas.schedules import CronSchedule
 
-    from autoctx.flows.dispatcher import timetable
+    from autoctx.flows.schedules import timetable
     from autoctx.launch.campaign_file import read_campaign
 
     write_campaign(["grid_ctf"], schedule=f"0 22 {days}", timezone="Europe/Berlin")
@@ -161,30 +160,6 @@ def test_a_tool_that_is_kept_waiting_for_a_processor_does_not_time_out():
                 worker.resume()
             time.sleep(0.003)
         assert workers and answer.result() == "499999500000"
-
-
-def test_a_schedule_is_published_once_and_replaced_when_its_file_changes(here, prefect_server):
-    from prefect.client.orchestration import get_client
-
-    from autoctx.flows.dispatcher import Dispatcher
-    from autoctx.flows.engine import connected
-    from autoctx.flows.runner import FLOWS
-    from autoctx.store import nights
-
-    nights.set_schedule(Database(Workspace().database), "night", "night.yaml")
-    with connected(prefect_server), get_client(sync_client=True) as client:
-        made = {flow.name: client.create_deployment(client.create_flow(flow), "default") for flow in FLOWS}
-
-        def published(cron):
-            write_campaign(["grid_ctf"], schedule=cron, timezone="UTC")
-            Dispatcher(Workspace(), database(), client, 1, print).tick()
-            (schedule,) = client.read_deployment_schedules(made["campaign"])
-            return schedule.id, schedule.schedule.cron
-
-        first, again, changed = [published(cron) for cron in ("0 3 1 1 *", "0 3 1 1 *", "0 4 1 1 *")]
-        for deployment in made.values():
-            client.delete_deployment(deployment)
-    assert first == again and changed[1] == "0 4 1 1 *"
 
 
 def test_a_kernel_gets_nvidias_settings_and_not_its_key(monkeypatch):
