@@ -151,7 +151,7 @@ def test_a_night_that_fell_due_while_nothing_was_up_starts_late(cli):
             [entry], f"{name}.yaml", schedule=f"{due:%H:%M}", timezone="UTC", deadline=deadline
         )
         cli("campaign", "schedule", file)
-    database().query("UPDATE schedules SET since = '2020'")
+    database().query("UPDATE schedules SET since = '2020-01-01T00:00:00.000+00:00'")
     up = Up(cli)
     wait_until(lambda: night("completed"), 240)
     assert datetime.fromisoformat(night().deadline) == due.replace(second=0, microsecond=0) + timedelta(
