@@ -1,10 +1,11 @@
 """Each family's speed against its baseline, before and after a study, on shapes that the search never saw.
 
-python benchmarks/kernel_speed.py [--device cuda] [--gens 20] [--shapes 36]
+python benchmarks/kernel_speed.py [--device cuda] [--family matmul] [--gens 20] [--shapes 36]
 """
 
 import argparse
 import tempfile
+from itertools import cycle
 from pathlib import Path
 from statistics import geometric_mean
 from typing import get_args
@@ -15,20 +16,23 @@ from autoctx.core.codec import seeded
 from autoctx.scenarios.kernels import shapes
 from autoctx.scenarios.kernels.study import starting_kernel
 
-DTYPES = get_args(options.Dtype)
+DTYPES, FAMILIES = get_args(options.Dtype), get_args(options.Family)
+COLUMNS = ["All", "float32", *(f"16 bits, {kind}" for kind in shapes.STUDIED), "Slowest shape"]
 
 
 def row(family, name, found):
     if not found.correct:
         return f"| `{family}` | {name} | {found.reason} |"
-    groups = [[case.speedup for case in found.cases if case.shape.endswith(f" {d}")] for d in DTYPES]
-    means = [found.speedup, *map(geometric_mean, groups)]
+    groups = {column: [] for column in COLUMNS[1:-1]}
+    for case, kind in zip(found.cases, cycle(shapes.STUDIED)):  # the order in which they are drawn
+        groups["float32" if case.shape.endswith("float32") else f"16 bits, {kind}"].append(case.speedup)
+    means = [found.speedup, *map(geometric_mean, groups.values()), min(map(min, groups.values()))]
     return f"| `{family}` | {name} | {' | '.join(f'{mean:.2f}' for mean in means)} |"
 
 
-def main(device, gens, number):
-    print(f"| Family | Kernel | All | {' | '.join(DTYPES)} |\n{'|---' * 6}|")
-    for family in get_args(options.Family):
+def main(device, families, gens, number):
+    print(f"| Family | Kernel | {' | '.join(COLUMNS)} |\n{'|---' * (len(COLUMNS) + 2)}|")
+    for family in families or FAMILIES:
         fresh = shapes.draw(family, device, DTYPES, number, seeded("benchmark"))
         with tempfile.TemporaryDirectory() as folder:
             where = {"device": device, "workspace": folder}
@@ -44,6 +48,7 @@ def main(device, gens, number):
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--device", choices=get_args(options.Device), default="cuda")
+    parser.add_argument("--family", choices=FAMILIES, action="append", dest="families", help="repeatable")
     parser.add_argument("--gens", type=int, default=20)
-    parser.add_argument("--shapes", type=int, default=36, dest="number", help="at least one for each dtype")
+    parser.add_argument("--shapes", type=int, default=36, dest="number", help="at least 9")
     main(**vars(parser.parse_args()))

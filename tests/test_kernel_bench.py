@@ -38,7 +38,8 @@ def test_a_starting_kernel_is_right_in_the_interpreter_and_is_given_no_speed(cli
         ("matmul", "m=128 n=64 k=256"),
         ("fused", "rows=16 width=8192"),
         ("attention", "batch=1 heads=1 length=256 width=64"),
-        ("attention", "batch=1 heads=1 length=256 width=128"),
+        ("attention", "batch=1 heads=1 length=2048 width=128"),
+        ("attention", "batch=1 heads=1 length=256 width=256"),
     ],
 )
 @pytest.mark.parametrize("gpu", worker.SHARED_BYTES)
@@ -52,6 +53,21 @@ def test_a_starting_kernels_largest_tiles_compile_and_fit_the_shared_memory(fami
             with entry.judged():
                 worker.Contest(worker.Problem(family, f"{sizes} {dtype}", "cpu")).check(entry, gpu)
             assert entry.reason == ""
+
+
+@pytest.mark.parametrize(
+    ("family", "setting", "sizes"),
+    [
+        ("matmul", ("FULL_GRID = 132", "FULL_GRID = 3"), ["m=300 n=208 k=80", "m=131 n=384 k=144"]),
+        ("attention", ("LONG = 2048", "LONG = 128"), ["batch=1 heads=2 length=259 width=128"]),
+    ],
+)
+def test_the_paths_for_large_shapes_on_a_large_gpu_are_right_too(cli, family, setting, sizes):
+    source = starting_kernel(family, "cuda").replace('"cuda" else 0', f'"cuda" else {227 * 1024}')
+    assert setting[0] in source
+    Path("mine.py").write_text(source.replace(*setting))
+    found = cli.json(*BENCH, family, *(word for size in sizes for word in ("--shape", f"{size} float16")))
+    assert (found["correct"], found["reason"]) == (True, "")
 
 
 @pytest.mark.parametrize(
@@ -86,6 +102,16 @@ def test_bad_input_is_named(cli):
     assert "'matmul', 'fused' or 'attention'" in cli.error(*BENCH, "conv")
     assert "rows=64 width=64 float16" in cli.error(*BENCH, "fused", "--shape", "3x4")
     assert "too large" in cli.error(*BENCH, "fused", "--shape", "rows=65536 width=65536 float16")
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("family", ODD)
+def test_a_starting_kernel_is_right_on_the_gpu_beyond_the_shapes_of_a_study(family):
+    given = shapes.draw(family, "cuda", DTYPES, 6, random.Random(0), shapes.OUTSIDE)
+    given += [f"{sizes} bfloat16" for sizes in ODD[family]]
+    job = {"family": family, "device": "cuda", "timeout": 120, "turns": {shape: ["it"] for shape in given}}
+    found = worker.evaluate(job | {"sources": {"it": starting_kernel(family, "cuda")}})["results"]
+    assert {shape: result["it"]["reason"] for shape, result in found.items()} == dict.fromkeys(given, "")
 
 
 @pytest.mark.skipif(torch.cuda.is_available(), reason="needs a machine without a GPU")

@@ -22,6 +22,7 @@ from autoctx.providers import routing
 from autoctx.providers.client import connect
 from autoctx.providers.local import pretrained, student
 from autoctx.providers.local.student import Student
+from autoctx.providers.local.torch import Decoder
 from autoctx.scenarios.games.grid_ctf import SPACE
 from autoctx.training import data, loop, worker
 from autoctx.training.loop import IGNORED, Tokenization
@@ -311,6 +312,10 @@ def test_lora_on_an_encoder_learns_a_closed_set(here):
         loaded(folder, "mlx")
 
 
+def test_a_base_takes_no_kernels_from_the_hub(here):
+    assert not Decoder(Path(tiny.make("decoder", "base")), 0, torch.device("cpu")).model.use_kernels
+
+
 def test_pickled_weights_are_not_read(here):
     tiny.make("decoder", "base")
     Path("base/model.safetensors").rename("base/pytorch_model.bin")
@@ -368,3 +373,12 @@ def test_what_cuda_trains_answers_on_the_cpu(here, kind):
     asked = order(UNTRAINED_BASE, brief=brief)
     found, folder = trained(replace(asked, backend="cuda"))
     assert found.device == torch.cuda.get_device_name() and accuracy(loaded(folder, "torch")) > 0.8
+
+
+@needs_gpu
+def test_a_chat_model_answers_on_the_gpu_as_it_does_on_the_cpu(here):
+    folder = Path(tiny.make("decoder", "base"))
+    readers = [Decoder(folder, 0, torch.device(name)).reader() for name in ("cuda", "cpu")]
+    for tokens in ([*range(5, 45)], [7], [70, 71, 72]):
+        gpu, cpu = (read(tokens) for read in readers)
+        assert np.linalg.norm(gpu - cpu) < 0.05 * np.linalg.norm(cpu)  # bf16 against float32

@@ -13,6 +13,7 @@ BLOCK_M = 64  # tune: 64, 128
 WIDE_BLOCK_M = 128  # tune: 64, 128, 256
 BLOCK_N = 64  # tune: 32, 64, 128
 NUM_STAGES = 3  # tune: 2, 3, 4, 5
+LONG = 2048  # tune: 512, 1024, 2048, 4096
 L2_MEGABYTES = 24  # tune: 4, 12, 24, 40
 FLOAT32_DOT = "tf32x3"  # tune: "tf32x3", "ieee"
 
@@ -36,10 +37,9 @@ def block(
 
 
 @triton.jit
-def absorb(
-    state, queries, k, v, rows, start, stop, length, scale, sizes, DIAGONAL: tl.constexpr, DOT: tl.constexpr
-):
+def absorb(state, queries, k, v, start, stop, task, sizes, DIAGONAL: tl.constexpr, DOT: tl.constexpr):
     total, rest, highest, mass = state
+    top, rows, length, scale = task
     BN: tl.constexpr = sizes[0]
     WIDTH: tl.constexpr = sizes[1]
     MAIN: tl.constexpr = sizes[2]
@@ -50,7 +50,7 @@ def absorb(
         if REST:
             more_keys = block(k, first, length, BN, MAIN, REST, WIDTH, DIAGONAL)
             logits = tl.dot(queries[1], more_keys.T, logits, input_precision=DOT)
-        if DIAGONAL:
+        if DIAGONAL and first + BN > top:
             logits = tl.where(first + tl.arange(0, BN)[None, :] <= rows[:, None], logits, float("-inf"))
         raised = tl.maximum(highest, tl.max(logits, 1) * scale)
         weights, fade = tl.exp2(logits * scale - raised[:, None]), tl.exp2(highest - raised)
@@ -79,6 +79,7 @@ def attend(
     REST: tl.constexpr,
     BM: tl.constexpr,
     BN: tl.constexpr,
+    TWO_LOOPS: tl.constexpr,
     DOT: tl.constexpr,
 ):
     # Heads go in groups whose keys fit in L2. Late rows see the most keys, so they start first.
@@ -98,9 +99,12 @@ def attend(
         tl.full((BM,), -1e30, tl.float32),
         tl.zeros((BM,), tl.float32),
     )
-    k, v, edge, end = k + head, v + head, top // BN * BN, tl.minimum(top + BM, length)
-    state = absorb(state, queries, k, v, rows, 0, edge, length, scale, (BN, WIDTH, MAIN, REST), False, DOT)
-    state = absorb(state, queries, k, v, rows, edge, end, length, scale, (BN, WIDTH, MAIN, REST), True, DOT)
+    k, v, end, task = k + head, v + head, tl.minimum(top + BM, length), (top, rows, length, scale)
+    edge = 0
+    if TWO_LOOPS:  # a loop with no masks is faster, but only a long one repays filling its pipeline
+        edge = top // BN * BN
+        state = absorb(state, queries, k, v, 0, edge, task, (BN, WIDTH, MAIN, REST), False, DOT)
+    state = absorb(state, queries, k, v, edge, end, task, (BN, WIDTH, MAIN, REST), True, DOT)
     out += head + rows[:, None] * WIDTH
     across, share = tl.arange(0, MAIN)[None, :], 1 / state[3][:, None]
     tl.store(out + across, (state[0] * share).to(query.dtype), (rows[:, None] < length) & (across < WIDTH))
@@ -130,6 +134,17 @@ def shared_bytes(device):
     )
 
 
+def tiling(length, columns, single, roomy):
+    """Return the rows of queries and of keys in a block, and the stages that fit in shared memory."""
+    if columns > 128:
+        return (32, 16, 1) if single else (BLOCK_M, BLOCK_N // 2, 2)
+    if not single:
+        return WIDE_BLOCK_M if roomy and columns > 96 and length >= LONG else BLOCK_M, BLOCK_N, NUM_STAGES
+    if roomy:
+        return WIDE_BLOCK_M, BLOCK_N, 1 if columns > 96 else 2
+    return BLOCK_M // 2 if columns > 64 else BLOCK_M, BLOCK_N // 2, 2
+
+
 @cache
 def plan(shape, dtype, device, alignments):
     """Return the launch for one shape. `alignments` is part of the key, since Triton compiles for it."""
@@ -137,31 +152,15 @@ def plan(shape, dtype, device, alignments):
     main, rest = max(16, triton.next_power_of_2(width)), 0
     if main > 32 and width <= main * 3 // 4:
         main, rest = main // 2, max(16, triton.next_power_of_2(width - main // 2))
-    single, roomy = dtype == torch.float32, shared_bytes(device) >= 160 * 1024
-    if single:
-        bm, bn = (WIDE_BLOCK_M, BLOCK_N) if roomy and width <= 64 else (BLOCK_M, BLOCK_N // 2)
-        bm = bm if roomy or width <= 64 else bm // 2
-    else:
-        bm, bn = WIDE_BLOCK_M if roomy and main > 64 else BLOCK_M, BLOCK_N
+    single = dtype == torch.float32
+    bm, bn, stages = tiling(length, main + rest, single, shared_bytes(device) >= 227 * 1024)
     together = max(1, min(heads, (L2_MEGABYTES << 20) // (2 * length * width * dtype.itemsize)))
     scale = 1.4426950408889634 / width**0.5  # log2(e), for exp2
     return launcher(
-        *(
-            attend,
-            (triton.cdiv(length, bm) * heads,),
-            length,
-            heads,
-            together,
-            scale,
-            width,
-            main,
-            rest,
-            bm,
-            bn,
-        ),
-        FLOAT32_DOT if single else "tf32",
+        *(attend, (triton.cdiv(length, bm) * heads,), length, heads, together, scale, width, main, rest),
+        *(bm, bn, length >= LONG, FLOAT32_DOT if single else "tf32"),
         num_warps=8 if bm >= 128 else 4,
-        num_stages=min(NUM_STAGES, 2) if single else NUM_STAGES,
+        num_stages=stages,
     )
 
 

@@ -1,4 +1,8 @@
-"""a @ b for any shape, in Triton. Odd sizes are padded first, and a skinny product is split along k."""
+"""a @ b for any shape, in Triton.
+
+Odd sizes are padded first, and a product with few tiles is split along k. On a Hopper GPU a large product
+in 16 bits has a kernel of its own, which loads through the tensor memory accelerator (TMA).
+"""
 
 from functools import cache
 
@@ -8,16 +12,43 @@ import triton.language as tl
 from triton import cdiv
 
 BLOCK_M = 128  # tune: 64, 128, 256
-BLOCK_N = 256  # tune: 64, 128, 256
+BLOCK_N = 128  # tune: 64, 128, 256
 BLOCK_K = 64  # tune: 32, 64, 128
-SMALL_BLOCK_K = 128  # tune: 32, 64, 128, 256
 GROUP_M = 8  # tune: 1, 4, 8, 16
-NUM_WARPS = 8  # tune: 4, 8
-NUM_STAGES = 3  # tune: 2, 3, 4, 5
-SMALL_STAGES = 4  # tune: 3, 4, 5
+NUM_STAGES = 4  # tune: 2, 3, 4, 5
 FULL_GRID = 132  # tune: 64, 108, 132, 264
-LEAST_SPLIT_K = 4096  # tune: 1024, 2048, 4096, 8192
+SPLIT_MICROSECONDS = 4  # tune: 1, 2, 4, 8, 16
+NARROW_TILE_SPEED = 0.93  # tune: 0.85, 0.93, 1.0
 FLOAT32_DOT = "tf32x3"  # tune: "tf32x3", "ieee"
+
+
+@triton.jit
+def corner(number, m, n, BM: tl.constexpr, BN: tl.constexpr, GROUP: tl.constexpr):
+    # Neighbouring tiles go down a band of GROUP tile rows, so that they share b's columns in L2.
+    per_band = GROUP * tl.cdiv(n, BN)
+    band_top, place = number // per_band * GROUP, number % per_band
+    height = tl.minimum(tl.cdiv(m, BM) - band_top, GROUP)
+    return (band_top + place % height) * BM, place // height * BN
+
+
+@triton.jit(do_not_specialize=["m"])
+def persistent(a, b, out, m, n, k, BM: tl.constexpr, BN: tl.constexpr, BK: tl.constexpr, GROUP: tl.constexpr):
+    # One program on each multiprocessor loads its next tile while it stores the last.
+    lefts = tl.make_tensor_descriptor(a, [m, k], [k, 1], [BM, BK])
+    rights = tl.make_tensor_descriptor(b, [k, n], [n, 1], [BK, BN])
+    halves = tl.make_tensor_descriptor(out, [m, n], [n, 1], [BM, BN // 2])  # which leaves room for a stage
+    programs = tl.num_programs(0)
+    stored = tl.program_id(0) - programs  # counted apart, since the loads run ahead
+    for number in tl.range(tl.program_id(0), tl.cdiv(m, BM) * tl.cdiv(n, BN), programs, flatten=True):
+        row, column = corner(number, m, n, BM, BN, GROUP)
+        total = tl.zeros((BM, BN), tl.float32)
+        for step in range(tl.cdiv(k, BK)):
+            total = tl.dot(lefts.load([row, step * BK]), rights.load([step * BK, column]), total)
+        stored += programs
+        top, side = corner(stored, m, n, BM, BN, GROUP)
+        first, second = total.reshape(BM, 2, BN // 2).permute(0, 2, 1).split()
+        halves.store([top, side], first.to(out.dtype.element_ty))
+        halves.store([top, side + BN // 2], second.to(out.dtype.element_ty))
 
 
 @triton.jit
@@ -38,12 +69,8 @@ def tile(
     DOT: tl.constexpr,
     TRANSPOSED: tl.constexpr,
 ):
-    # Neighbouring programs go down a band of GROUP tile rows, so that they share b's columns in L2.
-    per_band = GROUP * tl.cdiv(n, BN)
-    band_top, place = tl.program_id(0) // per_band * GROUP, tl.program_id(0) % per_band
-    height = tl.minimum(tl.cdiv(m, BM) - band_top, GROUP)
-    rows = (band_top + place % height) * BM + tl.arange(0, BM)
-    columns = place // height * BN + tl.arange(0, BN)
+    top, side = corner(tl.program_id(0), m, n, BM, BN, GROUP)
+    rows, columns = top + tl.arange(0, BM), side + tl.arange(0, BN)
     depth = tl.arange(0, BK)
     first = tl.program_id(1) * span
     in_rows, in_columns = rows[:, None] < m, columns[None, :] < wide_n
@@ -116,37 +143,70 @@ def shared_bytes(device):
     )
 
 
-def tiling(m, n, dtype):
+def scratch(size, alignment, stream):
+    return torch.empty(size, dtype=torch.int8, device="cuda")
+
+
+def waves(programs):
+    return cdiv(programs, FULL_GRID)
+
+
+def plan_persistent(m, n, k):
+    """Return a large product. Wide tiles are faster, unless their last wave leaves most of the GPU idle."""
+    wide, narrow = (cdiv(m, 128) * cdiv(n, width) for width in (256, 128))
+    tiles, bn, warps, stages = (wide, 256, 8, 4)
+    if waves(narrow) / NARROW_TILE_SPEED < 2 * waves(wide):
+        tiles, bn, warps, stages = (narrow, 128, 4, 5)
+    grid = (min(tiles, FULL_GRID),)
+    multiply = launcher(persistent, grid, m, n, k, 128, bn, 64, GROUP_M, num_warps=warps, num_stages=stages)
+
+    def product(a, b):
+        triton.set_allocator(scratch)  # for the descriptors; it holds for one thread
+        multiply(a, b, out := a.new_empty((m, n)))
+        return out
+
+    return product
+
+
+def tiling(m, n, single):
     """Return the tile's height, width and depth."""
     bm = min(BLOCK_M, max(16, triton.next_power_of_2(m)))
-    bn = min(BLOCK_N // 2 if dtype == torch.float32 else BLOCK_N, max(16, triton.next_power_of_2(n)))
-    # Large tiles reuse more, but only once there is a tile for most multiprocessors.
-    while cdiv(m, bm) * cdiv(n, bn) < FULL_GRID * 3 // 4 and bn > 64:
-        bn //= 2
-    if dtype == torch.float32:
-        return bm, bn, BLOCK_K // 2
-    return bm, bn, SMALL_BLOCK_K if bn <= 64 else BLOCK_K
+    bn = min(BLOCK_N, max(16, triton.next_power_of_2(n)))
+    if single:
+        return bm, min(bn, 64) if m <= bm else bn, BLOCK_K // 2
+    return bm // 2 if m > bm and cdiv(m, bm) * cdiv(n, bn) <= FULL_GRID // 2 else bm, bn, BLOCK_K
+
+
+def best_split(m, n, k, bm, bn, single):
+    """Return into how many parts to cut k. More fill the GPU, but have to be written out and added up."""
+    tiles = cdiv(m, bm) * cdiv(n, bn)
+    step, together = (0.087, 1 if bn > 64 else 2) if single else (0.008, 1)
+
+    def microseconds(parts):
+        adding = SPLIT_MICROSECONDS + parts * m * n * 3e-6 if parts > 1 else 0
+        return waves(cdiv(tiles * parts, together)) * (k / parts * step + 2) + adding
+
+    return min(range(1, 33), key=microseconds)
 
 
 @cache
 def plan(m, n, k, dtype, device, alignments):
     """Return the product for one shape. `alignments` is part of the key, since Triton compiles for it."""
-    single = dtype == torch.float32
-    bm, bn, bk = tiling(m, n, dtype)
-    tiles = cdiv(m, bm) * cdiv(n, bn)
-    stages = NUM_STAGES if bm * bn * dtype.itemsize >= 128 * 512 else SMALL_STAGES
-    stages = max(2, min(stages, shared_bytes(device) // ((bm + bn) * bk * dtype.itemsize) + 1))
+    single, room = dtype == torch.float32, shared_bytes(device)
     # Rows that start at odd addresses are loaded an element at a time, which costs more than a copy.
     padded = n % 16 or k % 16
+    large = m > 128 and cdiv(m, 128) * cdiv(n, 128) > FULL_GRID
+    if large and room >= 227 * 1024 and not (single or padded or any(alignments)):
+        return plan_persistent(m, n, k)
+    bm, bn, bk = tiling(m, n, single)
     wide_n, wide_k = (cdiv(n, 64) * 64, cdiv(k, bk) * bk) if padded else (n, k)
-    programs = 2 * FULL_GRID if single else FULL_GRID if k >= LEAST_SPLIT_K else 0
-    span = cdiv(cdiv(wide_k, max(1, programs // tiles)), bk) * bk
+    span = cdiv(cdiv(wide_k, best_split(m, n, k, bm, bn, single)), bk) * bk
     parts = cdiv(wide_k, span)
     multiply = launcher(
-        *(tile, (tiles, parts), m, n, wide_k, span, wide_n, bm, bn, bk, GROUP_M, wide_k % bk == 0),
-        *(FLOAT32_DOT if single else "tf32", single),
-        num_warps=NUM_WARPS if bm * bn >= 128 * 128 else 4,
-        num_stages=stages,
+        *(tile, (cdiv(m, bm) * cdiv(n, bn), parts), m, n, wide_k, span, wide_n, bm, bn, bk, GROUP_M),
+        *(wide_k % bk == 0, FLOAT32_DOT if single else "tf32", single),
+        num_warps=8 if bm * bn >= 128 * 128 and m > bm else 4,
+        num_stages=max(2, min(NUM_STAGES, room // ((bm + bn) * bk * dtype.itemsize))),
     )
     add = launcher(add_up, (cdiv(m * n, 1024),), m * n, parts, 1024)
     blocks = cdiv(m * wide_k, 2048) + cdiv(wide_k * wide_n, 2048)

@@ -26,9 +26,11 @@ NO_GPU = "--backend cuda needs an NVIDIA GPU, and PyTorch finds none here. Choos
 def device_of(backend: str) -> torch.device:
     if backend == "cuda" and not torch.cuda.is_available():
         raise InputError(NO_GPU)
-    return torch.device(
-        "cuda" if backend == "cuda" else "mps" if torch.backends.mps.is_available() else "cpu"
-    )
+    if backend == "cuda":
+        # cuDNN plans its attention anew for each length, and every token and batch here has another.
+        torch.backends.cuda.enable_cudnn_sdp(False)
+        return torch.device("cuda")
+    return torch.device("mps" if torch.backends.mps.is_available() else "cpu")
 
 
 class _Adapted:
@@ -38,7 +40,9 @@ class _Adapted:
         """Load the model in evaluation mode: without dropout, a resumed training repeats an unbroken one."""
         load = getattr(pretrained.transformers(), self.loader).from_pretrained
         dtype = torch.bfloat16 if device.type == "cuda" else torch.float32
-        self.model: Any = load(folder, dtype=dtype, use_safetensors=True, trust_remote_code=False)
+        # Left to itself, transformers fetches kernels from the hub, and runs them in place of some layers.
+        safely = {"use_safetensors": True, "trust_remote_code": False, "use_kernels": False}
+        self.model: Any = load(folder, dtype=dtype, **safely)
         self.device, self._wrapped = device, self.model
         if rank:
             from peft import LoraConfig, get_peft_model
