@@ -168,13 +168,14 @@ def plan_persistent(m, n, k):
     return product
 
 
-def tiling(m, n, single):
+def tiling(m, n, k, single):
     """Return the tile's height, width and depth."""
     bm = min(BLOCK_M, max(16, triton.next_power_of_2(m)))
     bn = min(BLOCK_N, max(16, triton.next_power_of_2(n)))
     if single:
         return bm, min(bn, 64) if m <= bm else bn, BLOCK_K // 2
-    return bm // 2 if m > bm and cdiv(m, bm) * cdiv(n, bn) <= FULL_GRID // 2 else bm, bn, BLOCK_K
+    few = m > bm and cdiv(m, bm) * cdiv(n, bn) <= FULL_GRID // 2
+    return bm // 2 if few and k < 4096 else bm, bn, BLOCK_K  # a longer k fills the GPU by being split
 
 
 def best_split(m, n, k, bm, bn, single):
@@ -198,7 +199,7 @@ def plan(m, n, k, dtype, device, alignments):
     large = m > 128 and cdiv(m, 128) * cdiv(n, 128) > FULL_GRID
     if large and room >= 227 * 1024 and not (single or padded or any(alignments)):
         return plan_persistent(m, n, k)
-    bm, bn, bk = tiling(m, n, single)
+    bm, bn, bk = tiling(m, n, k, single)
     wide_n, wide_k = (cdiv(n, 64) * 64, cdiv(k, bk) * bk) if padded else (n, k)
     span = cdiv(cdiv(wide_k, best_split(m, n, k, bm, bn, single)), bk) * bk
     parts = cdiv(wide_k, span)
