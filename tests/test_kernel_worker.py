@@ -198,6 +198,19 @@ def kernel(a, b):
     assert found["correct"] and found["ms"] > 10
 
 
+@pytest.mark.skipif(not GPU, reason="needs a GPU")
+def test_the_slow_first_call_of_a_process_that_has_just_woken_is_not_timed(measure):
+    found = measure("""
+import signal
+signal.signal(signal.SIGCONT, lambda *_: seen.update(woken=True))
+def kernel(a, b):
+    if seen.pop("woken", False):
+        time.sleep(0.004)
+    return honest(a, b)
+""")
+    assert found["correct"] and found["ms"] < 0.004e3 / worker.LONGEST_BURST, found
+
+
 def test_a_kernel_has_none_of_the_users_keys_files_or_network(measure, tmp_path, monkeypatch):
     if not worker.sandbox(DEVICE):
         pytest.skip("bubblewrap does not work here")

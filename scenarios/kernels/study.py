@@ -33,7 +33,7 @@ from autoctx_runtime.errors import AutoctxError
 
 WORKER = files("autoctx.scenarios.kernels").joinpath("worker.py").read_text(encoding="utf-8")
 """It is read and never imported, since this machine may have no torch."""
-METHOD = 2
+METHOD: dict[Device, int] = {"cpu": 2, "cuda": 3}
 """Part of a study's epoch. Raise it when a change to the worker makes earlier times incomparable."""
 SHAPE_SECONDS = 600
 
@@ -165,7 +165,7 @@ class KernelStudy(Study):
     @property
     def epoch(self) -> str:
         o = self.options
-        return digest(o.family, o.device, o.hardware, o.dtypes, METHOD)
+        return digest(o.family, o.device, o.hardware, o.dtypes, METHOD[o.device])
 
     def cases(self, draw: int) -> tuple[list[Case], list[Case]]:
         fresh = self.draw(CONFIRMATION_SHAPES, seeded("confirmation", draw), taken=self.primary)

@@ -49,7 +49,8 @@ ONE_ELEMENT = 8
 """How many times the tolerance a single element may be off."""
 STRESS_TOLERANCE = 0.5
 WINDOWS = 1 << 16
-ROUNDS, BURST_SECONDS, LONGEST_BURST = 9, 0.004, 16
+ROUNDS, LONGEST_BURST = 9, 16
+BURST_SECONDS = {"cpu": 0.004, "cuda": 0.03}
 MOST_RACES = 6
 SHARED_BYTES = {"sm_89": 99 * 1024, "sm_90": 227 * 1024}
 """What one program may use, on the GPUs that a kernel can be compiled for without having one."""
@@ -80,6 +81,13 @@ class Problem:
         if self.family == "fused":
             return [(d["rows"], d["width"]), (d["width"],), (d["rows"], d["width"])]
         return [(d["batch"], d["heads"], d["length"], d["width"])] * 4
+
+    def uncounted(self, calls: int) -> int:
+        """How many of a burst's first calls only warm up.
+
+        A process that has just woken takes 0.1 to 0.3 ms longer to launch, and many kernels take less.
+        """
+        return calls // 2 if self.device == "cuda" else 0
 
     @property
     def least_seconds(self) -> float:
@@ -330,7 +338,8 @@ def attend(pipe: Pipe, order: Json) -> None:
             continue
         kept.clear()
         watch = Watch() if launcher and request["watch"] else None
-        seconds = sum(call(inputs.at(offsets, request["stress"]), watch) for offsets in request["draws"])
+        each = [call(inputs.at(offsets, request["stress"]), watch) for offsets in request["draws"]]
+        seconds = sum(each[problem.uncounted(len(each)) :])
         if pinned() != settings:
             raise Failure("it changed PyTorch's precision or number of threads")
         if watch and (watch.computed or not watch.launches):
@@ -500,7 +509,8 @@ class Runner:
             reply = self._ask({"draws": draws, "watch": watch, "stress": stress})
             ours, theirs = time.perf_counter() - start, float(reply["seconds"])
             self.sums = [reply["sums"][index] for index in range(len(draws))]
-        return theirs / len(draws) if 0 < theirs <= ours else 0.0, ours / len(draws)
+        counted = len(draws) - self.problem.uncounted(len(draws))
+        return theirs / counted if 0 < theirs <= ours else 0.0, ours / len(draws)
 
     def output(self, index: int) -> Tensor:
         dtype, size = getattr(torch, self.problem.dtype), self.problem.sizes[-1]
@@ -613,7 +623,8 @@ class Contest:
                     if not entry.reason:
                         timed.append((entry, *entry.runner.burst(draws)))
             if number < 0:
-                calls = max(2, min(LONGEST_BURST, int(BURST_SECONDS / max(ours for *_, ours in timed))))
+                fitting = BURST_SECONDS[self.problem.device] / max(ours for *_, ours in timed)
+                calls = max(2, min(LONGEST_BURST, int(fitting)))
                 continue
             expected = reference(self.problem.family, self.inputs.at(draws[picked]))
             for entry, theirs, ours in timed:
