@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from autoctx.core.training import TrainingOrder
 from autoctx.providers.local import adapter, student
-from autoctx.providers.local.student import Weights
+from autoctx.providers.local.student import Array, Weights
 from autoctx.providers.local.torch import Decoder, Encoder, Scratch, device_of
 from autoctx.training.loop import BETAS, EPSILON, IGNORED, LARGEST_NORM, Batch, Row, batch_of
 
@@ -35,13 +35,13 @@ def network_for(order: TrainingOrder, folder: Path | None, vocabulary: int, rows
     encoder = Encoder(folder, recipe.rank, device, len(order.brief.choices))
     with torch.no_grad():  # each answer starts at the centre of its examples, so a short training is enough
         for number, vector in enumerate(encoder.trained["answers"]):
-            own = [row for row in rows if row.targets == [number]][:ROWS_PER_ANSWER]
-            vector.copy_(encoder.embedded(*_tensors(batch_of(own), device)[:2]).mean(0))
+            own = batch_of([row for row in rows if row.targets == [number]][:ROWS_PER_ANSWER])
+            vector.copy_(encoder.embedded(*_tensors(device, own.tokens, own.lengths)).mean(0))
     return encoder
 
 
-def _tensors(batch: Batch, device: torch.device) -> list[Tensor]:
-    return [torch.from_numpy(array).to(device) for array in (batch.tokens, batch.lengths, batch.targets)]
+def _tensors(device: torch.device, *arrays: Array) -> list[Tensor]:
+    return [torch.from_numpy(array).to(device) for array in arrays]
 
 
 class TorchLearner:
@@ -53,24 +53,22 @@ class TorchLearner:
             self._trained, betas=BETAS, eps=EPSILON, weight_decay=order.recipe.weight_decay, fused=True
         )
 
-    def _losses(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Return each example's summed loss, and its number of targets."""
-        network = self._network
-        tokens, lengths, targets = _tensors(batch, network.device)
-        wanted = targets != IGNORED
+    def _logits(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Return the logits and the target at each place that has one, row after row."""
+        network, wanted = self._network, batch.targets != IGNORED
+        tokens, targets = _tensors(network.device, batch.tokens, batch.targets[wanted])
+        mask = torch.from_numpy(wanted)  # on the CPU, or each use would wait for the GPU
         with torch.autocast("cuda", torch.bfloat16, enabled=self._cuda):
             if isinstance(network, Decoder):
-                logits = network.answer_logits(tokens, wanted, batch.shared)
+                logits = network.answer_logits(tokens, mask, batch.shared)
             elif isinstance(network, Encoder):
-                logits = network.scores(tokens, lengths)[wanted]
+                logits = network.scores(tokens, *_tensors(network.device, batch.lengths))[mask]
             else:
-                logits = network.logits(tokens)[wanted]
-        each = F.cross_entropy(logits.float(), targets[wanted], reduction="none")
-        return each.new_zeros(targets.shape).masked_scatter(wanted, each).sum(1), wanted.sum(1)
+                logits = network.logits(tokens)[mask]
+        return logits.float(), targets
 
     def step(self, batch: Batch, rate: float) -> float:
-        sums, counts = self._losses(batch)
-        loss = sums.sum() / counts.sum()
+        loss = F.cross_entropy(*self._logits(batch))
         self._optimizer.zero_grad()
         torch.autograd.backward(loss)
         torch.nn.utils.clip_grad_norm_(self._trained, LARGEST_NORM, foreach=self.device != "mps")
@@ -80,7 +78,8 @@ class TorchLearner:
 
     def losses(self, batch: Batch) -> list[float]:
         with torch.no_grad():
-            return torch.div(*self._losses(batch)).tolist()
+            each = F.cross_entropy(*self._logits(batch), reduction="none").cpu()
+        return [float(row.mean()) for row in each.split((batch.targets != IGNORED).sum(1).tolist())]
 
     def weights(self) -> Weights:
         """Return copies, since the next step changes the tensors in place."""
