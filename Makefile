@@ -72,7 +72,7 @@ test: install build/node/ready clients clients/pi/node_modules/ready build/pi-no
 	$(BIN)/pytest -q -n 4 --dist loadfile --no-loadscope-reorder
 
 test-fast: install
-	$(BIN)/pytest -q -n 3 -m "not slow" --dist loadfile
+	$(BIN)/pytest -q -n 3 -m "not slow and not long" --dist loadfile
 
 # mypy and import-linter do not follow package-dir, so they run inside the tree of links.
 lint: install $(TYPESCRIPT)/node_modules/ready clients/pi/node_modules/ready

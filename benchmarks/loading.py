@@ -12,7 +12,7 @@ from statistics import fmean, median, quantiles
 from lesson_store import generate
 
 import autoctx
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 from autoctx.reports import files
 from autoctx.search.proposers import Policy, indexing
 from autoctx_runtime.bundle import Bundle, Delta

@@ -21,7 +21,7 @@ from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 from autoctx.core.model import Request
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 from autoctx.executors.process import Processes
 from autoctx.executors.user_code import Command
 from autoctx.packages.importing import from_path

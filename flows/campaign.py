@@ -15,9 +15,9 @@ from autoctx.orchestration.engine import host_night
 from autoctx.orchestration.task import headed, step
 from autoctx.reports.campaign import NightReport
 from autoctx.reports.files import EventLog
+from autoctx.runtime.allowance import admit, expected_gain
 from autoctx.runtime.context import Ending, RunContext
 from autoctx.runtime.night import LiveNight, close_night
-from autoctx.runtime.plan import admit, expected_gain
 from autoctx.store import runs
 from autoctx.tasks.model_choice import try_models
 

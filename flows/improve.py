@@ -15,6 +15,7 @@ from autoctx.core.errors import Halt
 from autoctx.core.options import Concurrency, Gens, MaxCalls, MaxMinutes, MaxRollouts, MaxUsd
 from autoctx.flows.promotion import promotion
 from autoctx.orchestration.engine import host_run
+from autoctx.runtime.allowance import admit, next_trial, stop_if_exhausted, unseal_surplus
 from autoctx.runtime.context import Ending, RunContext
 from autoctx.runtime.generation import (
     GenerationState,
@@ -24,9 +25,7 @@ from autoctx.runtime.generation import (
     require_answering_model,
     store_generation,
 )
-from autoctx.runtime.plan import admit, next_trial, stop_if_exhausted
 from autoctx.runtime.proposer import Proposer, contenders, failures_to_read
-from autoctx.runtime.surplus import unseal_surplus
 from autoctx.search.proposers import failures
 from autoctx.tasks.analyst import analyst
 from autoctx.tasks.architect import architect

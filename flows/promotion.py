@@ -7,11 +7,11 @@ from dataclasses import dataclass
 
 from autoctx.core.errors import Halt
 from autoctx.core.model import Caps
-from autoctx.core.verdict import Aim, still_held
+from autoctx.core.verdict import Aim, risk, still_held
 from autoctx.gates.budget import Design
 from autoctx.runtime import promote
+from autoctx.runtime.allowance import next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.plan import next_trial
 from autoctx.runtime.terms import Terms, terms
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
@@ -56,9 +56,7 @@ def _hold_trial(run: RunContext, audit_caps: Caps | None, aim: Aim | None) -> st
             agreed = entry.terms or Terms(entry.incumbent)
             trial = open_trial(run, entry.incumbent, agreed, candidate, entry.aim, entry.veto)
         if trial.state != "closed":
-            run.emit(
-                "trial_started", f"Trial on sealed cases, at level {trial.level:.3g}.", level=trial.level
-            )
+            run.emit("trial_started", f"Trial on sealed cases, {risk(trial.level)}.", level=trial.level)
         promotion_gate(run, trial.id)
         run.pace.stage = "checking"
         if trials.get(run.db, trial.id).held:
@@ -111,7 +109,7 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Entry:
         run.bundle(candidate_digest),
     )
     if candidate in (incumbent, incumbent.teacher):
-        return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
+        return Entry(incumbent.digest, doubt="no draft did better than the served version")
     if objection := before_trial(run):
         return Entry(incumbent.digest, doubt=objection)
     if run.must_pass and (veto := must_pass_gate(run, candidate)):

@@ -13,7 +13,7 @@ from functools import cache
 from statistics import NormalDist, fmean
 
 from autoctx.core.verdict import Aim
-from autoctx.gates.betting import MOST_STAKE, Aimed, opening_stake
+from autoctx.gates.promotion import MOST_STAKE, Aimed, opening_stake
 
 Differences = Mapping[float, float]
 """How often each gain per stake occurs. Between passes and fails, those are the differences in score."""

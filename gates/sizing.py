@@ -16,8 +16,8 @@ import numpy as np
 from autoctx.core.student import Forecast, Routing
 from autoctx.core.verdict import Aim
 from autoctx.gates import budget, power, promotion
-from autoctx.gates.betting import Aimed
 from autoctx.gates.budget import Design
+from autoctx.gates.promotion import Aimed
 from autoctx.gates.routing import Observed
 
 Array = np.typing.NDArray[np.float64]

@@ -6,7 +6,8 @@ from dataclasses import replace
 from autoctx.core.case import Case, Outcome
 from autoctx.core.errors import CallError
 from autoctx.core.model import Charge
-from autoctx.core.workspace import PREFIX, Workspace
+from autoctx.core.settings import PREFIX
+from autoctx.core.workspace import Workspace
 from autoctx.executors.process import Processes
 from autoctx.executors.programs import file_of, node_source, source_digest
 from autoctx.executors.sandbox import assisted, shared_sandbox
@@ -17,8 +18,7 @@ from autoctx.scenarios.agent_options import RULES, Answer, DataOptions, Function
 from autoctx.scenarios.agent_program import AgentProgram
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.model_agent import ModelAgent
-from autoctx.scenarios.own_agent import OwnAgent
-from autoctx.scenarios.sightings import FROM_CONTEXT, Sightings
+from autoctx.scenarios.own_agent import FROM_CONTEXT, OwnAgent, Sightings
 from autoctx_runtime.bundle import Bundle, Component
 from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError

@@ -1,13 +1,15 @@
 """How a user's agent is given an input and its context, and how its reply is read.
 
-The agent is a function, a command or a URL. The first two can be sent through the gateway.
+The agent is a function, a command or a URL. The first two can be sent through the gateway. It gets a row as
+text, as messages, or as arguments named after columns.
 """
 
 import io
 import json
 import os
+import re
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing, suppress
 from dataclasses import replace
 from pathlib import Path
@@ -17,9 +19,10 @@ from dotenv.parser import parse_stream
 
 from autoctx.core.case import Case
 from autoctx.core.errors import CallError
+from autoctx.core.inputs import Layout, Values
 from autoctx.core.reach import MODEL, WHOLE
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.text import brief, storable
-from autoctx.core.workspace import PREFIX, Settings
 from autoctx.executors import user_code
 from autoctx.executors.process import Processes, fault
 from autoctx.executors.programs import (
@@ -33,12 +36,73 @@ from autoctx.executors.programs import (
     with_imports,
 )
 from autoctx.executors.user_code import Command, GivenFunction, NamedFunction, names_function
+from autoctx.executors.worker import Arguments, Parameter
 from autoctx.gateway.billing import Billing
 from autoctx.gateway.server import Entrance, Gateway, Handler, Service, services_of
 from autoctx.gateway.startup import Startup
-from autoctx.scenarios import agent_input
 from autoctx.scenarios.agent_options import Answer, DataOptions, Functions
 from autoctx_runtime.context import Context
+from autoctx_runtime.text import normalise
+
+
+def as_text(layout: Layout, text: str, settings: Settings) -> str:
+    """Return an input as a command or a scorer reads it."""
+    values = {} if layout.is_text else layout.for_program(text, settings)
+    return layout.text_of(values) if values else text
+
+
+def for_url(layout: Layout, text: str, settings: Settings) -> dict[str, object]:
+    """Return a request's fields. A server may be far from the files, so their content goes along."""
+    values = layout.for_program(text, settings)
+    fields: dict[str, object] = {"input": _whole(layout, text, values, as_json=False)}
+    fields |= {"columns": values} if len(values) > 1 else {}
+    files = Layout(layout.names, (), layout.files).attachments(text)
+    by_path = {one.path: one.file(settings).data_url for one in files if one.path}
+    return fields | ({"files": by_path} if by_path else {})
+
+
+def for_function(
+    layout: Layout, text: str, settings: Settings, parameters: Sequence[Parameter], *, here: bool
+) -> Arguments:
+    """Return a function's `input`, or its `columns` where it takes those by name.
+
+    One that runs `here`, in the user's own process, may have another current folder than the workspace.
+    """
+    values = layout.for_program(text, settings, absolute=here and Path.cwd() != settings.root)
+    first = next((p for p in parameters if p.name != "context"), None)
+    whole = _whole(layout, text, values, as_json=bool(first and first.is_text))
+    if not (values and (named := by_name(layout, parameters))):
+        return {"input": whole}
+    texts = {p.name for p in parameters if p.is_text}
+    columns = {
+        name: layout.text_of({column: values[column]}) if name in texts else values[column]
+        for name, column in named.items()
+    }
+    return {"columns": columns} | ({"input": whole} if any(p.name == "input" for p in parameters) else {})
+
+
+def _whole(layout: Layout, text: str, values: Values, *, as_json: bool) -> object:
+    if layout.is_text or not values:
+        return text
+    return layout.text_of(values) if as_json or len(values) > 1 else next(iter(values.values()))
+
+
+def by_name(layout: Layout, parameters: Sequence[Parameter]) -> dict[str, str]:
+    """Return the column for each parameter that is named after one, if the function takes its input so.
+
+    One such name is not enough, since `route(ticket, context)` may well mean the whole row. `context` is the
+    context, unless it is annotated as text.
+    """
+    columns = {re.sub(r"\W+", "_", normalise(name)).strip("_"): name for name in layout.names}
+    own = [p for p in parameters if p.kind in ("place", "keyword") and (p.name != "context" or p.is_text)]
+    named = {p.name: columns[p.name.casefold()] for p in own if p.name.casefold() in columns}
+    by_place = [p for p in own if p.kind == "place"] + [p for p in parameters if p.kind == "places"]
+    if len(named) < 2 and by_place:
+        return {}
+    if any(p.kind == "keywords" for p in parameters):
+        named |= {name: c for name, c in columns.items() if c not in named.values() and name != "context"}
+    return named
+
 
 ENVELOPE = {"output", "usd", "trace"}
 REACHED = "autoctx_reached"
@@ -126,12 +190,12 @@ class AgentProgram:
                 return replace(_read(_enveloped(posted["output"], fields)), reached=tuple(map(str, parts)))
             return replace(_read(posted), reached=(WHOLE, MODEL))
         if isinstance(self.program, Command):
-            text = agent_input.as_text(layout, text, settings)
+            text = as_text(layout, text, settings)
             with closing(self.gateway.entrance(handler)) as entrance:
                 said, read = _run(self.program, context, text, seconds, entrance.environ)
             return replace(_read(_enveloped(said, fields)), reached=read)
         here, parameters = isinstance(self.program, GivenFunction), self.program.parameters
-        arguments = agent_input.for_function(layout, text, settings, parameters, here=here)
+        arguments = for_function(layout, text, settings, parameters, here=here)
         arguments["context"] = json.dumps(context.shown.manifest())
         if isinstance(self.program, GivenFunction):
             with closing(self.gateway.entrance(handler)) as entrance:
@@ -147,7 +211,7 @@ class AgentProgram:
         return replace(_read(_enveloped(reply, fields)), reached=tuple(taken))
 
     def _post(self, context: Context, text: str, seconds: float, settings: Settings) -> dict[str, object]:
-        body = agent_input.for_url(self._layout, text, settings)
+        body = for_url(self._layout, text, settings)
         body |= {"context": str(context), "messages": context.messages}
         body |= {"prompts": context.prompts} if context.prompts else {}
         body |= {"model": context.model} if context.model else {}

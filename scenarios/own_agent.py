@@ -6,8 +6,9 @@ show of those decides whether the run can do what was asked of it.
 
 import itertools
 import re
+import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from contextlib import suppress
 from dataclasses import replace
@@ -19,10 +20,10 @@ from autoctx.core.errors import CallError, Halt
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps, Charge
 from autoctx.core.prompts import PromptFile
-from autoctx.core.reach import INSTRUCTIONS, MODEL, holds
+from autoctx.core.reach import INSTRUCTIONS, MODEL, WHOLE, holds
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.text import brief
 from autoctx.core.trace import trace_text
-from autoctx.core.workspace import PREFIX, Settings
 from autoctx.executors.process import Crash, fault, in_background
 from autoctx.gateway.billing import Billing
 from autoctx.gateway.session import Rollout, Session
@@ -34,12 +35,67 @@ from autoctx.providers.prices import is_priced
 from autoctx.providers.routing import endpoint_of, route_at, with_model
 from autoctx.scenarios.agent_options import RULES, Answer, DataOptions, rollout_key
 from autoctx.scenarios.agent_program import AgentProgram, envelope_like, gateway_services
-from autoctx.scenarios.sightings import WENT_ROUND, Sightings
+from autoctx.scenarios.base import FIRST_LOOK
 from autoctx.store.claims import AGENT
 from autoctx_runtime.bundle import MODEL_NAME, Bundle, prompt_component
 from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
+
+LONG_LOOK = 60
+"""Answers, for a comparison whose calls are seen. Its prompt may be one that few rows use."""
+WENT_ROUND = (
+    "Your agent answered without a model call through the gateway, which sees only calls to the address in "
+    "OPENAI_BASE_URL or ANTHROPIC_BASE_URL. Set that variable, and have the agent keep the value that it "
+    "inherits: loading `.env` again with override replaces it."
+)
+NO_OTHER_MODEL = f"No other model can reach your agent. {WENT_ROUND} Or have it read context.model."
+FROM_CONTEXT = (
+    "have it take its prompts from autoctx: a function from context.prompts[NAME], a command from NAME.md in "
+    f'{PREFIX}PROMPTS_DIR, and a URL from "prompts".'
+)
+
+
+class Sightings:
+    def __init__(self, options: DataOptions) -> None:
+        self._gateway, self._lock = options.gateway, threading.Lock()
+        self._files = {file.name: file.path for file in options.prompts}
+        self._files = self._files or ({INSTRUCTIONS: "the given prompt"} if options.originals else {})
+        self._measuring = bool(options.originals)
+        self._answers, self._reached = 0, set[str]()
+
+    def note(self, reached: Collection[str] | None) -> None:
+        """Count an answer. One that an earlier release has stored does not say what it used."""
+        with self._lock:
+            self._answers += 1
+            self._reached.update([WHOLE] if reached is None else reached)
+
+    @property
+    def reads_context(self) -> bool:
+        return WHOLE in self._reached
+
+    def unseen(self, after: int | None = None) -> list[str]:
+        """Return the names of the prompts that none of the first answers, or any since, has used."""
+        usual = LONG_LOOK if self._measuring and MODEL in self._reached else FIRST_LOOK
+        enough = self._answers >= (after or usual)
+        return [name for name in self._files if enough and not holds(self._reached, name)]
+
+    def describe(self, unseen: list[str]) -> str:
+        files = [self._files[name] for name in unseen]
+        if not self._gateway:
+            return f"With --no-gateway no other text for {files[0]} can reach your agent, so {FROM_CONTEXT}"
+        if MODEL not in self._reached:
+            return f"No other text for {files[0]} can reach your agent. {WENT_ROUND} Or {FROM_CONTEXT}"
+        return (
+            f"The text of {' or '.join(files)} was never seen in the model calls of your agent's "
+            f"{self._answers} answers, so no other can take its place. The file has to hold what the agent "
+            "sends, apart from placeholders and spacing."
+        )
+
+    def require_some(self) -> None:
+        if (unseen := self.unseen()) and len(unseen) == len(self._files):
+            raise InputError(self.describe(unseen))
+
 
 UNPRICED = (
     "--max-usd could not be kept, since what a call of your agent costs is known only after it. Give "

@@ -6,7 +6,7 @@ from dataclasses import replace
 from autoctx.core import examples
 from autoctx.core.case import Case
 from autoctx.core.prompts import new_lines
-from autoctx.core.workspace import PREFIX
+from autoctx.core.settings import PREFIX
 from autoctx.orchestration.task import say, step
 from autoctx.runtime.context import RunContext
 from autoctx.runtime.proposer import Proposal, Proposer, consult, read

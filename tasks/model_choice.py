@@ -11,17 +11,17 @@ from statistics import fmean
 from autoctx.core.case import Attempt, Case, Cost
 from autoctx.core.codec import encode
 from autoctx.core.reach import MODEL
-from autoctx.core.workspace import PREFIX
+from autoctx.core.settings import PREFIX
 from autoctx.gates import power, promotion
 from autoctx.gates.draft import convincing
 from autoctx.orchestration.task import step
 from autoctx.reports.measures import dollars
 from autoctx.runtime import lost_answers
+from autoctx.runtime.allowance import allowance, next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.plan import allowance, next_trial
 from autoctx.runtime.terms import costs, saving
 from autoctx.scenarios.base import FIRST_LOOK, require_working
-from autoctx.scenarios.sightings import NO_OTHER_MODEL
+from autoctx.scenarios.own_agent import NO_OTHER_MODEL
 from autoctx.search.state import Draft, unseen_by
 from autoctx.store import runs, scenarios
 from autoctx.tasks.qualifying import shortfall

@@ -16,8 +16,8 @@ from autoctx.gates.routing import Observed
 from autoctx.orchestration.task import step
 from autoctx.providers.local.pretrained import student_of
 from autoctx.reports import training_data
+from autoctx.runtime.allowance import allowance, next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.plan import allowance, next_trial
 from autoctx.runtime.terms import LEAST_SAVING, terms
 from autoctx.scenarios.base import require_working, said
 from autoctx.scenarios.studies.recipe import RecipeStudy

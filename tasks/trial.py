@@ -23,8 +23,8 @@ from autoctx.gates import promotion
 from autoctx.gates.audit import Part, Tally, worth_watching
 from autoctx.orchestration.task import step
 from autoctx.runtime import promote
+from autoctx.runtime.allowance import allowance, next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.plan import allowance, next_trial
 from autoctx.runtime.terms import Terms
 from autoctx.scenarios.base import require_working
 from autoctx.scenarios.data import scorers

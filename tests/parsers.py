@@ -11,9 +11,10 @@ from autoctx.core.case import Case
 from autoctx.core.errors import CallError
 from autoctx.core.judge import Dimension
 from autoctx.core.model import Reply
+from autoctx.core.settings import Settings
 from autoctx.core.text import moment
 from autoctx.core.training import STARTS, read_recipe
-from autoctx.core.workspace import Settings, Workspace
+from autoctx.core.workspace import Workspace
 from autoctx.ledger.models import without_thinking
 from autoctx.memory import records
 from autoctx.packages import importing, skill

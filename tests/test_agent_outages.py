@@ -46,6 +46,7 @@ def failing(error, times):
     return {"agent": "callable agent", "functions": Functions(agent)}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "error",
     [

@@ -110,6 +110,7 @@ def test_an_async_agent_keeps_one_client_through_runs_and_in_production(workspac
     user_code.awaited(client.aclose())
 
 
+@pytest.mark.long
 def test_an_async_agent_that_hangs_or_exits_harms_no_other_call(monkeypatch):
     monkeypatch.setattr(user_code, "STUCK_SECONDS", 0.1)
     done, cancelled = threading.Event(), threading.Event()
@@ -132,6 +133,7 @@ def test_an_async_agent_that_hangs_or_exits_harms_no_other_call(monkeypatch):
     assert ([outcome.score for outcome in outcomes], cancelled.wait(30)) == ([0, 0, 1, 0, 1], True)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("role", ["--agent", "--scorer"])
 def test_an_import_that_blocks_ends_at_the_limit(cli, role):
     Path("slow.py").write_text("import time\ntime.sleep(600)")

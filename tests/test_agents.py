@@ -105,6 +105,7 @@ def test_a_broken_command_scores_0_and_the_cause_is_named(code, cause):
     assert cause in outcome.feedback
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["command", "function"])
 def test_an_agent_that_loops_ends_at_the_limit_with_its_child(form):
     command = script(

@@ -129,6 +129,7 @@ def test_a_bad_file_is_named_with_its_row_before_any_call(seeing, damage, messag
     assert not seeing.seen
 
 
+@pytest.mark.long
 def test_a_changed_file_is_asked_about_again_and_the_others_are_not(seeing):
     autoctx.improve(write_csv(pictures()), gens=1)
     first = autoctx.evaluate("data")

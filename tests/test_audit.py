@@ -175,6 +175,7 @@ def test_a_failed_audit_cannot_be_asked_again_until_it_passes(auditor):
     assert (served(), len(trials.every(database()))) == ([], 1)
 
 
+@pytest.mark.long
 def test_an_advisory_audit_only_reports(auditor):
     auditor.roles["auditor"] = FAIL
     assert "only advises" in night(audit="advisory").needs_a_person[0]

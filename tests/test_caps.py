@@ -24,6 +24,7 @@ def test_a_budget_for_hardly_one_proposal_is_warned_about_before_spending():
     assert result.stop_reason == "max_rollouts"
 
 
+@pytest.mark.long
 def test_an_agent_of_unknown_price_is_not_free():
     with pytest.raises(autoctx.InputError, match="--usd-per-rollout"):
         improve(max_usd=1)
@@ -34,6 +35,7 @@ def test_an_agent_of_unknown_price_is_not_free():
     assert improve(max_usd=1, usd_per_rollout=0.02, agent_version="2")[0].spend.rollouts <= 50
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("fixed_examples")
 def test_a_raised_cap_goes_on_and_an_unchanged_one_spends_nothing():
     first, _ = improve(max_rollouts=16, run_id="r")

@@ -117,6 +117,7 @@ def test_a_wrong_request_writes_nothing(cli, arguments, cause):
     assert not list(Path().glob("out.*")) and "messages" in Path("traces.jsonl").read_text()
 
 
+@pytest.mark.long
 def test_a_judge_rates_the_unrated_under_a_cap_and_nothing_is_paid_twice(cli, model):
     model.roles["judge"] = fair
     unrated = [chat(f"q{n}", FRUIT if n % 2 else "apple") for n in (0, 1, 2, 3, 3)]
@@ -165,6 +166,7 @@ def test_forget_finds_a_customer_in_a_tool_result_and_the_file_does_not_bring_he
     assert not [word for word in ("jane@", "zeppelin", "Ouagadougou") if word in everything()]
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("workspace")
 def test_a_run_reads_the_cases_and_their_rows_stay_tied_to_the_records():
     tasks = [

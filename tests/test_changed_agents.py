@@ -70,6 +70,7 @@ def go(text, context, answer=go):
     return autoctx.improve("data.csv", agent="agent:go", run_id="r", gens=1, concurrency=1, **options)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", [None, "1"])
 def test_an_edit_of_an_imported_module_gives_up_the_open_trial(version):
     assert stop_in_trial(agent_version=version).status == "stopped"
@@ -81,12 +82,14 @@ def test_an_edit_of_an_imported_module_gives_up_the_open_trial(version):
     assert workspace.verify(Workspace(), database()).problems == []
 
 
+@pytest.mark.long
 def test_a_new_run_finishes_no_trial_of_the_old_code():
     stop_in_trial()
     Path("brain.py").write_text(PERFECT)
     assert not autoctx.improve("data", gens=1).promoted
 
 
+@pytest.mark.long
 def test_a_new_run_sets_no_old_answer_against_a_new_one():
     Path("agent.py").write_text(
         "def go(text, context):\n exec(open('brain.txt').read(), names := {})\n"
@@ -99,6 +102,7 @@ def test_a_new_run_sets_no_old_answer_against_a_new_one():
     assert not autoctx.improve("data", gens=1).promoted
 
 
+@pytest.mark.long
 def test_a_second_trial_of_one_run_asks_both_sides_afresh(fixed_examples):
     agent = Hidden()
     assert autoctx.improve(ROWS, agent=agent, gens=1, run_id="r").promoted
@@ -109,6 +113,7 @@ def test_a_second_trial_of_one_run_asks_both_sides_afresh(fixed_examples):
     assert (result.verdict.decision, result.verdict.effect) == ("refused", 0)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("edit", "decision"), [(learner, "promoted"), (right, "superseded")])
 def test_a_trial_whose_wins_stop_at_a_resume_promotes_nothing(edit, decision):
     agent = Hidden(stop_after=21)
@@ -119,6 +124,7 @@ def test_a_trial_whose_wins_stop_at_a_resume_promotes_nothing(edit, decision):
     assert workspace.verify(Workspace(), database()).problems == []
 
 
+@pytest.mark.long
 def test_a_function_passed_as_an_object_is_watched_too(monkeypatch, here):
     stop_in_trial = Hidden(stop_after=36)
     Path("passed.py").write_text("import brain\ndef go(text, context): return inner(text, context)")

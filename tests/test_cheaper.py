@@ -58,6 +58,7 @@ def run(*models, data=ROWS, **options):
     )
 
 
+@pytest.mark.long
 def test_a_model_that_is_as_good_is_served_and_the_cheapest_that_is_worse_is_not(vendor, cli):
     result, _ = run("dearer", "tiny", "small", max_usd=5)
     assert (result.promoted, result.model, autoctx.load_context("data").model) == (True, "small", "small")
@@ -87,6 +88,7 @@ def test_the_page_plots_each_model_against_its_price(vendor):
         usable(page)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("seed", range(3))
 def test_a_model_that_is_a_tenth_worse_is_not_served_and_leaves_the_next_runs_draft(vendor, seed):
     result, _ = run("tiny", seed=seed)
@@ -97,6 +99,7 @@ def test_a_model_that_is_a_tenth_worse_is_not_served_and_leaves_the_next_runs_dr
     assert draft().model is None and {request["model"] for request in vendor.requests} <= {"large"}
 
 
+@pytest.mark.long
 def test_the_prompt_is_improved_for_the_cheaper_model_until_it_is_no_worse(vendor, model, monkeypatch):
     """The large model knows half of the rules without being told."""
     monkeypatch.setenv("AUTOCONTEXT_LOCAL_MODEL", "strong")
@@ -114,6 +117,7 @@ def test_the_prompt_is_improved_for_the_cheaper_model_until_it_is_no_worse(vendo
     assert trials.of_scenario(database(), "data")[0].margin == 0.05
 
 
+@pytest.mark.long
 def test_the_providers_own_model_is_swapped_too_also_in_a_campaign(model, monkeypatch, cli):
     monkeypatch.setenv("AUTOCONTEXT_LOCAL_MODEL", "large")
     model.roles["agent"] = lambda seen: Say(answers("", seen.text))
@@ -123,6 +127,7 @@ def test_the_providers_own_model_is_swapped_too_also_in_a_campaign(model, monkey
     assert autoctx.load_context("data").model == "small"
 
 
+@pytest.mark.long
 def test_a_run_that_is_cut_short_goes_on_with_its_model_and_pays_nothing_twice(vendor):
     result, _ = run("small", max_rollouts=100, run_id="r")
     assert not result.promoted
@@ -130,6 +135,7 @@ def test_a_run_that_is_cut_short_goes_on_with_its_model_and_pays_nothing_twice(v
     assert len(set(vendor.bodies)) == len(vendor.bodies)
 
 
+@pytest.mark.long
 def test_a_model_that_is_no_cheaper_has_no_easier_trial(vendor):
     result, warnings = run("dearer")
     assert "No model of --try-model is cheaper" in warnings and (result.promoted, draft().model) == (
@@ -145,6 +151,7 @@ def test_too_few_rows_for_such_a_trial_are_told_before_any_spending(vendor, cli)
     assert vendor.requests == []
 
 
+@pytest.mark.long
 def test_a_mistake_ends_the_run_after_a_few_answers(vendor):
     think = vendor.think
     vendor.think = lambda asked: (
@@ -171,6 +178,7 @@ def shortener(vendor, model, monkeypatch):
     return model
 
 
+@pytest.mark.long
 def test_a_shorter_prompt_is_served_and_a_cut_that_does_harm_is_tried_again(shortener):
     def cuts(seen):
         told = "Not kept" in seen.text
@@ -186,6 +194,7 @@ def test_a_shorter_prompt_is_served_and_a_cut_that_does_harm_is_tried_again(shor
     assert re.search(r"no worse by 0.05; the prompts go from 3\d\d to 2\d\d tokens", result.verdict.reason)
 
 
+@pytest.mark.long
 def test_a_text_that_is_hardly_shorter_costs_no_trial(shortener):
     shortener.roles["shortener"] = Say(f"<rewritten>{PADDED.replace('very ', '', 1)}</rewritten>")
     result, warnings = run(shorten=True)
@@ -195,6 +204,7 @@ def test_a_text_that_is_hardly_shorter_costs_no_trial(shortener):
 CUT = Say(f"<rewritten>{PADDED[: PADDED.index(lesson(8))]}</rewritten>")
 
 
+@pytest.mark.long
 def test_a_cut_that_never_reaches_the_model_is_not_proven_by_its_ties(shortener):
     shortener.roles["shortener"] = CUT
     remembering = functools.cache(own_agent())
@@ -205,6 +215,7 @@ def test_a_cut_that_never_reaches_the_model_is_not_proven_by_its_ties(shortener)
         improve(ROWS, lambda text, verbose=False: "red", rewrite="system.md", shorten=True, name="other")
 
 
+@pytest.mark.long
 def test_a_prompt_that_the_agent_never_takes_is_not_offered_for_a_cut(shortener):
     Path("used.md").write_text(PROMPT)
     shortener.roles["shortener"] = Say("No.")
@@ -217,6 +228,7 @@ def test_a_prompt_that_the_agent_never_takes_is_not_offered_for_a_cut(shortener)
     assert all('name="used"' in seen.text for seen in shortener.seen)
 
 
+@pytest.mark.long
 def test_a_trial_in_which_the_file_was_replaced_proves_nothing(shortener, vendor):
     shortener.roles["shortener"] = Say(f"<rewritten>{PROMPT}</rewritten>")
 
@@ -229,6 +241,7 @@ def test_a_trial_in_which_the_file_was_replaced_proves_nothing(shortener, vendor
     assert verdict.decision == "superseded" and "reached both sides on only 0 of" in verdict.reason
 
 
+@pytest.mark.long
 def test_after_the_draft_is_applied_a_resumed_run_still_tests_it_against_the_old_text(shortener, vendor):
     shortener.roles["shortener"] = Say(f"<rewritten>{PROMPT}</rewritten>")
     options = {"agent": lambda text: own_agent()(text)}
@@ -241,6 +254,7 @@ def test_after_the_draft_is_applied_a_resumed_run_still_tests_it_against_the_old
     assert sum(b"very careful" in body for body in vendor.bodies) >= 74
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("slow", "served"), [("large", "small"), ("small", None)])
 def test_between_free_models_the_faster_one_is_the_cheaper(vendor, slow, served):
     think = vendor.think

@@ -51,6 +51,7 @@ def written():
     return "".join(Path(file).read_text() for file in FILES.values())
 
 
+@pytest.mark.long
 def test_a_score_under_the_floor_exits_3_after_the_result_and_the_files(cli):
     words = ("evaluate", write_csv(rows(32)), "--agent", "toy:advised", *FLAGS, "--fail-under")
     done = cli(*words, 0.6, "--json", code=3)
@@ -63,6 +64,7 @@ def test_a_score_under_the_floor_exits_3_after_the_result_and_the_files(cli):
     cli(*words, 1, "--prompt", "good.md")
 
 
+@pytest.mark.long
 def test_only_a_later_contender_that_is_worse_than_the_first_named_exits_3(cli):
     flags = ("--agent", "toy:advised", "--fail-if-worse", *FLAGS)
     shown = cli("compare", write_csv(rows(32)), "good.md", "plain.md", *flags, code=3).stdout
@@ -85,6 +87,7 @@ def test_a_score_just_under_the_floor_does_not_read_as_the_floor():
     assert guard.at_least(0.9, [Case("a")], [Outcome(0.3 * 3)]).state == "passed"
 
 
+@pytest.mark.long
 def test_a_guard_that_a_cap_cuts_short_does_not_pass(cli):
     flags = ("--agent", "toy:advised", "--max-rollouts", 24, *FLAGS)
     words = ("compare", write_csv(rows(60)), "plain.md", "wordy.md", *flags)
@@ -110,6 +113,7 @@ def losing(numbers):
     return scorer
 
 
+@pytest.mark.long
 def test_unscored_cases_that_could_hide_a_failure_leave_the_guard_undecided(monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_MAX_RETRIES", "0")
     given = {"agent": advised, "scorer": losing(range(12)), **FILES}
@@ -135,6 +139,7 @@ def test_a_guard_that_could_never_fail_does_not_pass():
     assert (found.guard, "score 0 on every case" in found.why) == ("undecided", True)
 
 
+@pytest.mark.long
 def test_a_failing_must_pass_row_fails_either_guard():
     marked = [row | {"vital": "yes" * (number == 58)} for number, row in enumerate(rows(60))]
     given = {"agent": advised, "input": "text", "expected": "label", "must_pass": "vital"}
@@ -202,6 +207,7 @@ def test_passes_and_fails_get_the_exact_sign_test():
     assert stats.chance_of_lead([0.0] * 5) == stats.chance_of_lead([-1.0] * 5) == 1
 
 
+@pytest.mark.long
 def test_scoring_a_whole_file_leaves_a_later_run_its_sealed_rows_and_then_keeps_off_them():
     assert autoctx.evaluate(write_csv(ROWS), agent=advised).cases == len(ROWS)
     improve("data.csv", agent=advised, gens=0)
@@ -211,6 +217,7 @@ def test_scoring_a_whole_file_leaves_a_later_run_its_sealed_rows_and_then_keeps_
         assert not any(text in written() for text in SEALED)
 
 
+@pytest.mark.long
 def test_a_prompt_that_is_given_is_scored_and_not_the_one_that_was_saved():
     improve(write_csv(ROWS), agent=advised, prompt="good.md", gens=0)
     assert autoctx.evaluate("data", agent=advised).score == 1
@@ -353,6 +360,7 @@ def test_each_answer_is_in_the_tables_and_none_in_the_json():
         assert "topic" not in json.dumps(asdict(result)) + encode(result) + repr(result)
 
 
+@pytest.mark.long
 def test_the_manuals_pytest_example_passes_and_fails_with_the_reason():
     root = Path(__file__).parents[1]
     example = re.search(r"```python\n(.*?)```", (root / "docs/ci.md").read_text(), re.DOTALL)[1]
@@ -389,6 +397,7 @@ def unchanged(model, monkeypatch):
     return f"{sys.executable} -IS agent.py"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("flags", [(), ("--rewrite", "prompt.md")])
 def test_an_unchanged_agent_is_guarded_against_a_worse_prompt_file(unchanged, model, cli, flags):
     old, new = Path("good.md").read_text(), "Give the label."
@@ -399,6 +408,7 @@ def test_an_unchanged_agent_is_guarded_against_a_worse_prompt_file(unchanged, mo
     assert [seen.body["messages"][0]["content"] for seen in model.seen] == [old] * 12 + [new] * 12
 
 
+@pytest.mark.long
 def test_the_model_of_an_unchanged_agent_is_swapped_and_its_prompt_kept(unchanged, model):
     Path("prompt.md").write_text(Path("good.md").read_text())
     agent = f"{unchanged} OPENAI_BASE_URL"
@@ -413,6 +423,7 @@ def test_the_model_of_an_unchanged_agent_is_swapped_and_its_prompt_kept(unchange
     assert model.seen == []
 
 
+@pytest.mark.long
 def test_an_agent_that_no_contender_reaches_passes_no_guard(unchanged):
     Path("prompt.md").write_text(Path("good.md").read_text())
     agent = f"{unchanged} OWN_URL"

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -292,3 +293,26 @@ def test_reading_commands_import_nothing_slow(finished):
     assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout.endswith(
         "set()\n"
     )
+
+
+def test_doctor_is_brief_unless_it_is_asked_or_something_fails(cli, model, monkeypatch):
+    monkeypatch.delenv("PREFECT_API_URL")
+    brief, full = cli("doctor").stdout, cli("doctor", "--verbose").stdout
+    assert "small on openai-compatible, local (AUTOCONTEXT_LOCAL_MODEL)" in brief
+    assert "AUTOCONTEXT_AGENT_BASE_URL" in brief and len(brief.splitlines()) <= 6
+    assert "scenario othello" in full and "tier" in full and "othello" not in brief
+    Path("runs").mkdir()
+    Path("runs/autoctx.duckdb").write_text("no database")
+    assert re.search("FAILED +database", cli("doctor", code=1).stdout)
+
+
+def test_the_plans_cost_follows_the_size_of_the_prompt_and_the_rows(cli, model):
+    def usd(prompt_words, row_words):
+        Path("prompt.md").write_text("Name the colour. " + "word " * prompt_words)
+        longer = [row | {"text": row["text"] + " word" * row_words} for row in rows()]
+        flags = ("--rewrite", "prompt.md", "--examples", "none", "--max-rollouts", 300, "--dry-run")
+        return cli.json("run", write_csv(longer), *flags, "--price", "small=1/0")["usd"]
+
+    short = usd(0, 0)
+    assert 300 * 10 < short * 1e6 < 300 * 400  # tokens in, for a prompt and rows of a line each
+    assert usd(1000, 0) > 3 * short < usd(0, 1000)

@@ -22,6 +22,7 @@ def prompts(here):
     return list(texts)
 
 
+@pytest.mark.long
 def test_a_file_that_was_never_run_is_compared_on_all_its_rows_and_nothing_is_served(prompts):
     asked = []
     found = autoctx.compare(write_csv(ROWS), *prompts, agent=lambda t, c: asked.append(t) or advised(t, c))
@@ -42,6 +43,7 @@ def test_every_row_of_a_test_file_is_scored_unless_the_scenario_has_sealed_it(pr
     assert f"on {100 + len(LEARN)} cases" in shown and f"Left out: {len(SEALED)} " in shown
 
 
+@pytest.mark.long
 def test_more_contenders_widen_each_interval_and_a_tie_names_no_best(prompts):
     options = {"agent": advised, "agent_version": "1"}
     two, three = (autoctx.compare(write_csv(ROWS), *prompts[:n], **options) for n in (2, 3))
@@ -93,6 +95,7 @@ def by_model(seen):
     return Say(labels[seen.body["messages"][-1]["content"]] if right else "red", usage=usage)
 
 
+@pytest.mark.long
 def test_models_are_contenders_and_a_remembered_answer_keeps_its_cost(model, prompts, cli):
     model.roles["agent"], model.delay = by_model, 0.02
     words = ("compare", write_csv(rows(16)), "model:cheap", "model:big", "--prompt", "plain.md")

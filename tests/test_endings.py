@@ -13,9 +13,8 @@ from support import command_agent, database, learner, rows, write_campaign, writ
 import autoctx
 from autoctx.api import status
 from autoctx.core.workspace import Workspace
-from autoctx.reports import diff
-from autoctx.reports.ending import ending
-from autoctx.reports.result import result_of
+from autoctx.reports.ending import changes, ending
+from autoctx.reports.result_query import result_of
 from autoctx_runtime.bundle import Bundle, Component, prompt_component, strategy_component
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -30,6 +29,7 @@ def ended(data=ROWS, agent=learner, **options):
     return told(autoctx.improve(data, agent=agent, **{"gens": 1, "run_id": "r"} | options))
 
 
+@pytest.mark.long
 def test_the_demo_shows_a_diff_of_its_own_rows_and_the_figures_of_its_trial(cli):
     shutil.copytree(HELPDESK, ".", dirs_exist_ok=True)
     shown = cli("run", "tickets.csv", "--agent", "agent:route", "-g", 1, "--run-id", "r").stdout
@@ -48,6 +48,7 @@ def test_the_demo_shows_a_diff_of_its_own_rows_and_the_figures_of_its_trial(cli)
     assert sorted(order, key=shown.index) == order
 
 
+@pytest.mark.long
 def test_a_winner_names_no_sealed_row_and_is_not_called_served_after_a_rollback():
     shown = ended()
     assert "now the version that autoctx serves" in shown and not any(text in shown for text in SEALED)
@@ -55,6 +56,7 @@ def test_a_winner_names_no_sealed_row_and_is_not_called_served_after_a_rollback(
     assert "What autoctx serves has changed since" in told(result_of(database(), "r"))
 
 
+@pytest.mark.long
 def test_a_winner_whose_replies_hold_more_than_the_answer_says_so():
     def wordy(text, context):
         taught = any(turn["role"] == "assistant" for turn in context.messages)
@@ -64,6 +66,7 @@ def test_a_winner_whose_replies_hold_more_than_the_answer_says_so():
     assert "more than the answer" not in ended(name="bare", run_id="other")
 
 
+@pytest.mark.long
 def test_a_held_winner_says_what_it_waits_for():
     entry = {"scenario": write_csv(rows(60)), "agent": command_agent(), "gens": 1}
     autoctx.run_campaign(write_campaign([entry], approval=True))
@@ -90,6 +93,7 @@ def test_a_stopped_run_shows_its_draft_as_untested_and_how_to_go_on():
     assert "It did not finish" in shown and "No trial has decided" in shown and "autoctx resume r" in shown
 
 
+@pytest.mark.long
 def test_a_failed_run_says_what_it_cost_on_stderr_but_not_with_json(cli, model):
     model.roles["agent"] = Raw(401)
     done = cli("run", write_csv(rows(40)), "--run-id", "r", code=1)
@@ -105,5 +109,5 @@ def test_the_diff_has_prompts_strategies_and_lessons():
         )
         for word, a in (("Old", 0.5), ("New", 1))
     )
-    changed = [line for line in diff.changes(old, new) if re.match(r"[+-]\w", line)]
+    changed = [line for line in changes(old, new) if re.match(r"[+-]\w", line)]
     assert changed == ["-Old", "+New", "-a = 0.5", "+a = 1", "-lesson: Old", "+lesson: New"]

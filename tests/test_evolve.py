@@ -108,6 +108,7 @@ def test_an_experiment_cannot_write_to_the_users_folder(cli, here):
     assert "Read-only file system" in cli.start(*EVOLVE).communicate()[1] and not Path("mark").exists()
 
 
+@pytest.mark.long
 def test_bad_input_is_named(cli):
     Path("tour.py").write_text(TOUR.replace("EVOLVE-END", ""))
     assert "a later one with EVOLVE-END" in cli.error(*EVOLVE)

@@ -46,6 +46,7 @@ def test_an_edit_of_lines_that_the_file_lacks_is_refused():
         study.edited("a = 1\n", "<<<<<<< SEARCH\nb = 1\n=======\nb = 2\n>>>>>>> REPLACE")
 
 
+@pytest.mark.long
 def test_resume_takes_its_settings_from_the_stored_run(workspace, model, monkeypatch):
     autoctx.improve(rows(40), agent=learner, gens=0, run_id="r")
     monkeypatch.setenv("AUTOCONTEXT_LOCAL_MODEL", "another")
@@ -77,6 +78,7 @@ def test_an_output_cannot_close_the_block_in_which_the_judge_reads_it(here, mode
     assert re.findall(r"</output[^>]*>", sent.text)[-1] != closing
 
 
+@pytest.mark.long
 def test_a_lesson_that_names_a_vanished_answer_is_flagged_and_leaves_the_draft(workspace):
     improve(rows(40), gens=0)
     add(lesson(3, "amber"), "Keep the reply to one word.")

@@ -59,6 +59,7 @@ def test_rows_that_share_a_template_or_differ_in_their_arithmetic_stay_distinct(
         assert grouped(cases) == cases
 
 
+@pytest.mark.long
 def test_remembering_twins_with_random_labels_is_no_promotion():
     data = [{"text": text + end, "label": label} for text, label in nonsense(150) for end in ("", ".", "?")]
     result, warnings = improve(data, agent=copier, gens=3)
@@ -83,6 +84,7 @@ def blind_once_taught(text, context):
     )
 
 
+@pytest.mark.long
 def test_a_winner_that_ruins_an_answer_is_held_and_the_verdict_names_it(cli):
     data = with_fraud(lambda kind, label: kind if kind == "fraud" else label)
     result, _ = improve(data, agent=blind_once_taught, gens=1)
@@ -163,6 +165,7 @@ def test_answers_of_the_wrong_form_stop_the_run_and_three_are_shown():
     assert str(stopped.value).count("got 'Off to") == 3
 
 
+@pytest.mark.long
 def test_nothing_untested_is_served(cli):
     improve(gens=1)
     with pytest.raises(autoctx.InputError, match="query"):

@@ -36,6 +36,7 @@ def test_a_policy_that_recovers_beats_one_that_knows_only_the_usual_way():
     assert score(SPEC, table(*NAIVE)) < 0.4
 
 
+@pytest.mark.long
 def test_mindless_policies_earn_little_and_the_search_does_better():
     assert max(scenario.mindless(SPEC, SPEC.cases(7)[:100]).values()) < 0.3
     assert scenario.fault(SPEC) is None

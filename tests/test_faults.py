@@ -124,6 +124,7 @@ def folders_become_read_only():
             write()
 
 
+@pytest.mark.long
 def test_a_full_disk_loses_no_answer_that_was_returned(used):
     on_a_small_disk(the_disk_fills)
 
@@ -133,6 +134,7 @@ def test_a_run_goes_on_once_the_disk_has_room(used, workspace):
     on_a_small_disk(the_disk_fills_in_a_run)
 
 
+@pytest.mark.long
 def test_a_read_only_workspace_is_read_and_refuses_writes(used):
     on_a_small_disk(folders_become_read_only)
 

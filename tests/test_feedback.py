@@ -13,6 +13,7 @@ from autoctx_runtime.errors import InputError
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
+@pytest.mark.long
 def test_a_hint_joins_the_draft_and_is_not_served():
     improve(rows(40), gens=1)
     place, db = Workspace(), database()

@@ -118,6 +118,7 @@ def test_a_workspace_of_the_first_format_forgets_too(here):
     assert [trial.verdict for trial in trials.every(database())] == verdicts
 
 
+@pytest.mark.long
 def test_a_wrong_request_erases_nothing(cli):
     improve(gens=1)
     before = scenarios.served(database(), "data")

@@ -74,6 +74,7 @@ def test_what_is_no_table_is_refused_with_the_fix(given, message):
         table_of(given)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", [pd.DataFrame, polars.DataFrame, datasets.Dataset.from_list])
 def test_a_frame_is_improved_and_evaluated(workspace, make):
     assert autoctx.evaluate(make(rows(20)), agent=learner).score == 0

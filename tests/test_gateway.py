@@ -136,6 +136,7 @@ def answer(text):
 """
 
 
+@pytest.mark.long
 def test_calls_that_are_made_at_import_are_capped_charged_and_paid_once(vendor):
     Path("indexing.py").write_text(IMPORTING)
     with pytest.raises(autoctx.InputError, match="while it is imported would pass --max-usd"):
@@ -160,6 +161,7 @@ def test_a_thread_that_outlives_its_answer_is_left_alone_unless_the_run_needs_it
     pool().close()
 
 
+@pytest.mark.long
 def test_a_price_that_is_given_later_holds_for_remembered_answers(vendor):
     ask = asker()
     results = [evaluate(lambda text: ask(text), agent_version="1", price=price) for price in (None, PRICE)]
@@ -176,6 +178,7 @@ def test_a_change_in_a_templates_block_is_not_taken_for_tested(vendor, ending):
         autoctx.compare(ROWS, "old.md", "new.md", agent=lambda text: ask(text, "Sort these first, please."))
 
 
+@pytest.mark.long
 def test_an_agent_that_loops_on_its_model_stops_at_the_cap(vendor):
     ask = asker()
 
@@ -189,6 +192,7 @@ def test_an_agent_that_loops_on_its_model_stops_at_the_cap(vendor):
     assert result.spend.usd == pytest.approx(len(vendor.requests) * CALL_USD)
 
 
+@pytest.mark.long
 def test_a_second_run_pays_for_no_request_again_and_samples_stay_independent(vendor):
     ask, drawn, answers = asker(), itertools.count(), []
     vendor.think = lambda request: f"sample {next(drawn)}"
@@ -217,6 +221,7 @@ print(ask(open("system.md").read() + "Second: " + note))
 """
 
 
+@pytest.mark.long
 def test_killed_in_mid_rollout_it_pays_for_no_committed_call_again(vendor, cli):
     Path("chain.py").write_text(CHAIN)
     think, killed = vendor.think, threading.Event()
@@ -253,6 +258,7 @@ BODY = b'{ "model":"large",  "stream": true, "new": [1e2], "messages": [{"role":
 EVENT = 'data: {"choices": [{"index": 0, "delta": {"content": "é"}}]}\r\n\r\n'
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("reply", "arrives", "is_kept"),
     [
@@ -318,6 +324,7 @@ def test_what_is_no_model_call_is_passed_on_unless_a_cap_could_not_hold(vendor):
     assert len(vendor.bodies) == 1
 
 
+@pytest.mark.long
 def test_an_outage_that_the_agent_swallows_is_no_wrong_answer(vendor):
     ask, think = asker(), vendor.think
     vendor.think = lambda asked: Raw(503, "down") if "note 7 " in json.dumps(asked) else think(asked)
@@ -332,6 +339,7 @@ def test_an_outage_that_the_agent_swallows_is_no_wrong_answer(vendor):
     assert (result.score, result.unscored) == (1, 1)
 
 
+@pytest.mark.long
 def test_many_rollouts_at_once_each_get_their_own_calls(vendor):
     ask, together, think = asker(), threading.Barrier(64), vendor.think
 
@@ -419,6 +427,7 @@ def test_an_agent_with_a_default_address_of_its_own_is_not_sent_to_the_vendor(ve
     assert evaluate(f"{sys.executable} bot/own.py", [{"text": "a", "label": "mine"}]).score == 1
 
 
+@pytest.mark.long
 def test_a_key_that_the_service_quotes_is_not_stored_and_forget_erases_the_replies(vendor, cli, monkeypatch):
     monkeypatch.delenv("OPENAI_API_KEY")
     ask, data = (

@@ -11,7 +11,7 @@ from starlette.responses import PlainTextResponse
 from starlette.routing import Route
 from starlette.testclient import TestClient
 
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 from autoctx.serve import guard
 from autoctx_runtime.errors import AutoctxError, InputError
 

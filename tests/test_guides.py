@@ -122,6 +122,7 @@ def is_improved():
     return Path("prompt.md").read_text().count(" goes to ") >= 4
 
 
+@pytest.mark.long
 def test_the_readme_leads_to_an_applied_diff_and_a_check_in_ci(reader):
     reader.follow("README.md")
     assert is_improved()
@@ -131,24 +132,28 @@ def test_the_readme_leads_to_an_applied_diff_and_a_check_in_ci(reader):
     assert "clearly worse" in reader.run_the_workflow("README.md", guard=3)
 
 
+@pytest.mark.long
 def test_improve_a_prompt(with_a_model):
     with_a_model.follow("docs/prompts.md")
     assert "rollback" in with_a_model.type("autoctx history tickets")
     assert Path("prompt.md").read_text() == FIRST_PROMPT
 
 
+@pytest.mark.long
 def test_improve_an_agent_and_then_learn_in_production(reader):
     reader.follow("docs/your-agent.md")
     assert is_improved() and "billing" in str(reader.names["context"])
     reader.follow("docs/learn-in-production.md")
 
 
+@pytest.mark.long
 def test_try_a_cheaper_model(with_a_model):
     write_csv(NOTES, "notes.csv"), write_csv(TICKETS[:10], "tickets.csv")
     with_a_model.follow("docs/cheaper.md")
     assert autoctx.load_context("notes").model == "gpt-6-luna"
 
 
+@pytest.mark.long
 def test_guard_it_in_ci(with_a_model):
     write_csv(TICKETS[:20], "tickets.csv")
     Path("prompt.md").write_text("".join(f"It goes to {team}.\n" for team in sorted(set(TEAMS.values()))))
@@ -159,6 +164,7 @@ def test_guard_it_in_ci(with_a_model):
     assert Path("junit.xml").exists() and Path("s.md").exists()
 
 
+@pytest.mark.long
 def test_run_overnight(with_a_model):
     """The deadline is left out, since the test could start a moment before it."""
     campaign = yaml.safe_load(blocks("docs/overnight.md", "yaml")[0])

@@ -32,6 +32,7 @@ def test_a_later_run_starts_from_the_last_and_pays_nothing_twice():
     assert (first.verdict.level, second.verdict.level) == (0.025, 0.0125)
 
 
+@pytest.mark.long
 def test_pinned_text_survives_byte_for_byte():
     prompt = "Rule 1:  never {{ guess }}.\n\n\t<!-- keep --> ü \n"
     Path("prompt.md").write_text(prompt, encoding="utf-8")

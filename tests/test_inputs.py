@@ -215,6 +215,7 @@ def test_a_named_function_a_command_and_a_url_get_a_conversation_beside_a_column
         assert arguments_of(agent, rows, input=["messages", "tier"]) == wanted
 
 
+@pytest.mark.long
 def test_a_scenario_keeps_reading_a_column_as_it_was_saved(model, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_PLAIN_INPUTS", "true")
     autoctx.improve(write_jsonl(TALKS), gens=1)

@@ -40,6 +40,7 @@ def test_the_command_scores_an_output_and_never_pays_twice(cli, judge):
     assert len(judge.seen) == 1
 
 
+@pytest.mark.long
 def test_the_output_can_come_from_stdin(cli, judge):
     command = [cli.program, "judge", "-p", TASK, "-o", "-", "-r", RUBRIC]
     subprocess.run(command, input="äpfel, apple".encode("utf-8-sig"), capture_output=True, check=True)
@@ -145,6 +146,7 @@ def test_without_a_provider_it_says_what_to_set(cli):
         assert "AUTOCONTEXT_AGENT_PROVIDER" in cli.error(command, "-p", TASK, "-o", "apple", "-r", RUBRIC)
 
 
+@pytest.mark.long
 def test_improve_revises_until_the_threshold_and_prints_the_best_alone(cli, judge):
     arguments = ("improve", "-p", TASK, "-o", "apple", "-r", RUBRIC)
     assert cli(*arguments).stdout == "apple banana cherry\n"

@@ -20,6 +20,7 @@ def run(**options):
     return improve(ROWS, **{"agent": None, "rubric": RUBRIC, "gens": 1} | options)[0]
 
 
+@pytest.mark.long
 def test_a_sound_judge_confirms_a_lesson(model):
     team(model, untold="There is an apple.")
     result = run()
@@ -46,6 +47,7 @@ def test_a_judge_that_can_be_fooled_confirms_nothing_however_often_it_is_tried(c
     assert trials.of_scenario(database(), "data") == []
 
 
+@pytest.mark.long
 def test_a_judge_that_a_person_contradicts_confirms_nothing(model):
     team(model)
     autoctx.judge("Any question", "apple banana cherry", RUBRIC, human_score=0.1)
@@ -53,6 +55,7 @@ def test_a_judge_that_a_person_contradicts_confirms_nothing(model):
     assert (result.promoted, [p.name for p in result.judge.probes if not p.passed]) == (False, ["human"])
 
 
+@pytest.mark.long
 def test_the_report_flags_a_gain_that_follows_length_or_that_a_second_judge_does_not_see(model, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_SECOND_JUDGE_MODEL", "other")
     team(model)

@@ -16,7 +16,7 @@ from support import database, killed_at, repeats
 
 from autoctx.core.verdict import Aim, Pair, Rule, Transfer, reach_of
 from autoctx.gates import promotion
-from autoctx.reports.result import outcomes_of
+from autoctx.reports.result_query import outcomes_of
 from autoctx.runtime.transfer import crossings
 from autoctx.scenarios.kernels.study import KernelOptions, KernelStudy, starting_kernel
 

@@ -44,6 +44,7 @@ def coach(seen, most=99):
     return Say(json.dumps({"rules": [lesson(int(topic)) for topic in list(dict.fromkeys(topics))[:most]]}))
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["200 rows", "wrong lines", "chain", "answer only", "pinned"])
 def test_on_hidden_rules_it_serves_more_than_gepa_finds_with_more_rollouts(name):
     task = Task(VARIANTS[name], 0)
@@ -71,6 +72,7 @@ def test_a_replay_shows_no_gain_for_a_child_that_only_draws_its_luck_again():
     assert abs(fmean(gains)) < 0.01
 
 
+@pytest.mark.long
 def test_the_model_keeps_its_turn_while_it_gains_and_no_row_is_served_where_text_will_do(strong):
     strong.roles["coach"] = coach
     result, _ = improve(agent=advised, max_rollouts=400)
@@ -90,6 +92,7 @@ def test_an_edit_that_mends_nothing_costs_only_its_replay_and_is_no_dead_end(str
     assert "Dead ends" not in Path("knowledge/data/playbook.md").read_text()
 
 
+@pytest.mark.long
 def test_an_edit_that_mends_its_failures_and_spoils_more_is_dropped_as_a_dead_end(strong):
     def agent(text, context):
         usually = int(text.split()[1]) % 5 > 0
@@ -107,6 +110,7 @@ def test_an_edit_that_mends_its_failures_and_spoils_more_is_dropped_as_a_dead_en
     assert "repeats a dead end" in played(improve(agent=agent, gens=1, examples="none")[0])[0].analysis
 
 
+@pytest.mark.long
 def test_it_climbs_where_each_fault_hides_the_next(strong):
     steps = ["Use lowercase.", "Leave out the greeting.", "Sign with initials.", "Avoid passive verbs."]
 
@@ -126,6 +130,7 @@ def test_it_climbs_where_each_fault_hides_the_next(strong):
     assert result.promoted and [c.text for c in draft().components] == steps
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(("feedback", "most"), [("Got {output}, which is wrong", 3), ("Verdict {mood}", 6)])
 def test_feedback_that_only_varies_does_not_keep_a_run_going(strong, feedback, most):
     def scorer(output):
@@ -154,6 +159,7 @@ SUMS = [
 ]
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("rewrite", [[], ["sums.md"]])
 def test_with_a_useless_model_it_still_climbs_from_nothing_by_reasoning_within_150_rollouts(model, rewrite):
     Path("sums.md").write_text("Give the number alone.\n")
@@ -166,6 +172,7 @@ def test_with_a_useless_model_it_still_climbs_from_nothing_by_reasoning_within_1
     assert rewrite or context.schema["required"] == ["reasoning", "answer"]
 
 
+@pytest.mark.long
 def test_production_gets_the_answer_alone_after_reasoning_in_plain_text(model, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_CONSTRAINED_OUTPUT", "false")
     model.roles["agent"] = sums
@@ -173,6 +180,7 @@ def test_production_gets_the_answer_alone_after_reasoning_in_plain_text(model, m
     assert autoctx.answer("data", "1 and 1", lambda text, context: "My answer: 1? No.\n**Answer:** 2") == "2"
 
 
+@pytest.mark.long
 def test_the_agents_own_working_becomes_a_worked_example_and_survives_the_next_run(model):
     def needs_showing(seen):
         shown = any("one after another" in turn["content"] for turn in seen.body["messages"][1:])
@@ -187,6 +195,7 @@ def test_the_agents_own_working_becomes_a_worked_example_and_survives_the_next_r
     assert improve("data", agent=None)[0].learned == "nothing new"
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("examples", "kinds"), [("none", set()), ("fixed", {"example"}), ("retrieved", {"precedent", "loading"})]
 )
@@ -197,6 +206,7 @@ def test_examples_says_which_rows_a_bundle_may_quote(examples, kinds):
     assert draft().components == ()
 
 
+@pytest.mark.long
 def test_an_example_that_mends_only_a_must_pass_case_is_kept(strong):
     data = [row | {"vital": "yes" * (n == 0)} for n, row in enumerate(ROWS)]
 
@@ -207,6 +217,7 @@ def test_an_example_that_mends_only_a_must_pass_case_is_kept(strong):
     assert [example.text for example in draft().of("example")] == [ROWS[0]["text"]]
 
 
+@pytest.mark.long
 def test_rows_leave_again_once_the_text_does_their_work(strong):
     def agent(text, context):
         shown = int(re.search(r"topic(\d+)x", text)[1]) < 8 and learner(text, context) == ANSWERS[text]
@@ -220,6 +231,7 @@ def test_rows_leave_again_once_the_text_does_their_work(strong):
     assert [c.kind for c in draft().components] == ["lesson"]
 
 
+@pytest.mark.long
 def test_useless_examples_give_their_room_to_lessons(strong, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_CONTEXT_TOKENS", "200")
     with monkeypatch.context() as without_model:
@@ -235,6 +247,7 @@ def test_useless_examples_give_their_room_to_lessons(strong, monkeypatch):
     assert (len(draft().of("rule")), draft().loading) == (8, None) and draft().learned_tokens <= 200
 
 
+@pytest.mark.long
 def test_a_cut_is_reported_to_the_coach_and_the_user(strong, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_CONTEXT_TOKENS", "400")
     many = [lesson(topic) for topic in range(0, 40, 2)]
@@ -245,6 +258,7 @@ def test_a_cut_is_reported_to_the_coach_and_the_user(strong, monkeypatch):
     assert 'topic38x, answer blue" is cut' in strong.of("coach")[1].text
 
 
+@pytest.mark.long
 def test_two_drafts_that_mend_different_cases_are_merged(strong, monkeypatch):
     monkeypatch.setattr(
         flow, "pick_parent", lambda run, _, due: run.search.champion if due else run.search.drafts[0]
@@ -256,6 +270,7 @@ def test_two_drafts_that_mend_different_cases_are_merged(strong, monkeypatch):
     assert {c.text for c in draft().components} == {*map(lesson, range(0, 16, 2))}
 
 
+@pytest.mark.long
 def test_a_run_stops_when_every_proposer_has_had_its_tries():
     def agent(text, context):
         return learner(text, context) if int(text.split()[1]) % 12 else "unknown"

@@ -51,6 +51,7 @@ def trial(workspace):
     return start()
 
 
+@pytest.mark.long
 def test_a_winner_is_promoted_with_its_proof_and_can_be_rolled_back(trial):
     ours, theirs = on_each_side(trial)
     assert LESSON in str(autoctx.load_context("data", "x", unit=ours))
@@ -72,6 +73,7 @@ def test_a_winner_is_promoted_with_its_proof_and_can_be_rolled_back(trial):
     assert problems() == []
 
 
+@pytest.mark.long
 def test_a_harmful_draft_is_stopped_and_leaves_the_drafts_with_what_was_learned_since(trial):
     add(lesson(2))
     report(*outcomes(trial, 0.0, 1.0))
@@ -93,6 +95,7 @@ def test_a_unit_counts_once_and_only_for_the_bundle_that_it_was_assigned(trial):
     assert status.wrong_bundle == 1 and "another bundle" in status.warnings[0]
 
 
+@pytest.mark.long
 def test_record_counts_an_outcome_keeps_no_id_and_can_end_the_trial(cli):
     with_draft()
     trial, task = start(), {"input": "note about topic0x", "output": "red"}
@@ -141,6 +144,7 @@ def test_late_outcomes_that_catch_up_lift_the_warning(trial):
     assert report(*ours).running and not live.get(database(), trial.trial).lacking_since
 
 
+@pytest.mark.long
 def test_starting_again_has_less_of_the_budget_a_new_split_and_no_old_outcomes(trial):
     before = [shown(unit) for unit in range(60)]
     report(*outcomes(trial, 1.0, 0.0, range(4)))
@@ -157,6 +161,7 @@ def test_starting_again_has_less_of_the_budget_a_new_split_and_no_old_outcomes(t
     assert start(bundle=trial.draft.bundle).verdict.level == pytest.approx(0.05 / 12) and problems() == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("change", "why"),
     [
@@ -178,6 +183,7 @@ def test_a_change_of_what_is_compared_ends_the_trial_at_once(workspace, change, 
     assert why in autoctx.live_status().verdict.reason and problems() == []
 
 
+@pytest.mark.long
 def test_a_run_leaves_it_running_and_a_promotion_on_sealed_cases_ends_it(trial):
     assert not improve(agent=advised, gens=1, max_rollouts=30)[0].promoted
     assert autoctx.live_status().state == "running"
@@ -196,6 +202,7 @@ def with_examples_in_the_draft():
     return trial, scenarios.load_bundle(database(), learned).of("example", "precedent")[0].text
 
 
+@pytest.mark.long
 def test_a_row_that_is_forgotten_or_deleted_is_shown_to_nobody(workspace):
     trial, row = with_examples_in_the_draft()
     assert row in Workspace().active_file("data").read_text()
@@ -208,6 +215,7 @@ def test_a_row_that_is_forgotten_or_deleted_is_shown_to_nobody(workspace):
     assert row not in Workspace().active_file("data").read_text() and problems() == []
 
 
+@pytest.mark.long
 def test_a_call_without_the_query_that_the_draft_needs_gets_the_served_bundle(workspace):
     trial, row = with_examples_in_the_draft()
     ours = on_each_side(trial)[0]
@@ -216,6 +224,7 @@ def test_a_call_without_the_query_that_the_draft_needs_gets_the_served_bundle(wo
     assert autoctx.load_context("data", unit=ours).bundle == trial.served.bundle
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("text", "why"),
     [
@@ -235,6 +244,7 @@ def test_the_rules_and_the_must_pass_rows_come_before_any_traffic(workspace, tex
     assert start(agent=advised).verdict.level == 0.025 and problems() == []
 
 
+@pytest.mark.long
 def test_a_required_audit_comes_first_and_asking_again_is_no_way_to_a_pass(auditor, monkeypatch):
     with_draft()
     monkeypatch.setenv("AUTOCONTEXT_CAMPAIGN_AUDITOR_ENABLED", "true")
@@ -251,6 +261,7 @@ def test_a_required_audit_comes_first_and_asking_again_is_no_way_to_a_pass(audit
     assert autoctx.live_status().state == "promoted" and len(auditor.seen) == 3
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("settle", "decision"), [(approvals.approve, "promoted"), (approvals.reject, "rejected")]
 )
@@ -283,6 +294,7 @@ def test_verify_repeats_the_test_and_finds_a_changed_level_outcome_or_file(trial
     assert ["the budget gave" in p or "its outcomes give" in p for p in problems()] == [True, True]
 
 
+@pytest.mark.long
 def test_a_backup_goes_on_with_the_same_units(trial, tmp_path_factory, monkeypatch):
     every = outcomes(trial, 1.0, 0.0)
     report(*every[:4])
@@ -318,6 +330,7 @@ def test_production_needs_only_a_copy_of_the_file_and_never_shows_a_changed_draf
     assert autoctx.load_context(copy, "q", unit=ours).bundle == trial.served.bundle
 
 
+@pytest.mark.long
 def test_the_commands_and_their_refusals(cli):
     assert "has had no live trial" in cli.error("live", "status")
     assert "no saved scenario" in cli.error("live", "start", "data")

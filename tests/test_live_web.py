@@ -16,6 +16,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.serve.http import create_app
 
 
+@pytest.mark.long
 def test_a_trial_runs_through_http_across_a_kill_of_the_server(cli):
     def server():
         process, link = serve(cli)
@@ -51,6 +52,7 @@ def test_a_trial_runs_through_http_across_a_kill_of_the_server(cli):
     assert not [path for path in Path().rglob("*") if path.is_file() and b"jane" in path.read_bytes()]
 
 
+@pytest.mark.long
 def test_bad_requests_are_explained_and_store_nothing(workspace):
     with_draft()
     trial = autoctx.live_start("data")

@@ -48,6 +48,7 @@ def test_a_column_called_expected_needs_no_flag_and_an_empty_flag_means_none():
     assert table.resolve(found, Columns(("ticket",), ""), needs_answers=False).expected is None
 
 
+@pytest.mark.long
 def test_a_run_and_a_dry_run_print_columns_rows_and_scorer(cli):
     saved("agent.py", "def answer(text, context): return 'billing'")
     argv = [

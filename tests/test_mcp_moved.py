@@ -28,6 +28,7 @@ def old(workspace):
         yield ask
 
 
+@pytest.mark.long
 def test_games_runs_and_knowledge(old, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_MATCHES_PER_GENERATION", "6")
     run = autoctx.improve("resource_trader", gens=6)
@@ -69,6 +70,7 @@ def test_games_runs_and_knowledge(old, monkeypatch):
     assert old("distill_status")["active_jobs"] == 0
 
 
+@pytest.mark.long
 def test_a_judged_task_from_its_creation_through_the_queue(old, model):
     team(model)
     model.roles["competitor"] = lambda seen: reviser(seen) if "## Output" in seen.text else Say("apple")

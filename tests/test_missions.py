@@ -41,18 +41,21 @@ def test_notes_carry_an_agent_to_the_goal(cli, commands):
     assert attempts() == 3
 
 
+@pytest.mark.long
 def test_the_budget_ends_it_and_resume_repeats_no_attempt(commands):
     result = autoctx.mission("Make files", max_rollouts=2, **commands)
     assert (result.stop_reason, result.met_threshold, attempts()) == ("max_rollouts", False, 2)
     assert (autoctx.resume(result.run_id, max_rollouts=9).stop_reason, attempts()) == ("verified", 3)
 
 
+@pytest.mark.long
 def test_a_stopped_mission_goes_on_where_it_was(commands):
     stop = stop_at("generation_completed", "m")
     assert autoctx.mission("Make files", run_id="m", on_event=stop, **commands).status == "stopped"
     assert (autoctx.resume("m").stop_reason, attempts()) == ("verified", 3)
 
 
+@pytest.mark.long
 def test_a_new_mission_looks_at_the_world_as_it_is_now(commands):
     autoctx.mission("Make files", **commands)
     Path("two").unlink()
@@ -74,6 +77,7 @@ def test_a_missing_verifier_is_found_before_the_agent_works(cli, commands):
     assert not Path("attempts.log").exists()
 
 
+@pytest.mark.long
 def test_the_exit_status_says_that_the_verifier_never_passed(cli, commands):
     flags = ("--agent", commands["agent"], "--verify-cmd", commands["verify_cmd"], "--run-id", "m")
     assert "has not passed" in cli.error("mission", "Make files", *flags, "--gens", 1, code=1)

@@ -55,6 +55,7 @@ def test_a_models_lesson_is_proven_and_served_with_its_evidence(model, monkeypat
     assert "The analyst finds: It does not know the mapping." in [log["message"] for log in logs]
 
 
+@pytest.mark.long
 def test_production_gets_exactly_the_request_that_the_trial_sent(model):
     assert autoctx.improve(ROWS, gens=2).promoted
     sealed, asked = sides(ROWS)[1], (seen.body for seen in model.of("agent"))
@@ -126,6 +127,7 @@ def test_markdown_output_and_the_translator(model, monkeypatch):
     assert "I'd say: modulo four." in translator.text
 
 
+@pytest.mark.long
 def test_a_lower_tier_gets_a_simpler_schema(model, monkeypatch):
     fields = []
     for tier in ("fast", "frontier"):
@@ -195,6 +197,7 @@ def test_a_wrong_key_ends_the_run_at_once_and_a_right_one_resumes_it(model, monk
     assert not any(b"-key-123" in path.read_bytes() for path in Path().rglob("*") if path.is_file())
 
 
+@pytest.mark.long
 @pytest.mark.usefixtures("fixed_examples")
 def test_a_model_of_unknown_price_needs_one_under_a_dollar_cap(model, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_PROVIDER_HOSTING", "remote")

@@ -66,6 +66,7 @@ def test_two_commands_at_once_send_each_request_once(cli, model):
     assert sum(one["spend"]["calls"] for one in found) == len(model.seen) > 8
 
 
+@pytest.mark.long
 def test_a_run_that_is_killed_leaves_nobody_waiting(cli, model):
     cli("run", write_csv(rows(40)), "--gens", 0)
     del model.seen[:]

@@ -19,8 +19,8 @@ import autoctx
 from autoctx.api import doctor
 from autoctx.api import runs as starting
 from autoctx.cli import moved
-from autoctx.core import old_settings
-from autoctx.core.workspace import PREFIX, Settings, Workspace
+from autoctx.core.settings import INSTEAD, OLD_NAMES, PREFIX, Settings, unfollowed, unfollowed_warnings
+from autoctx.core.workspace import Workspace
 from autoctx.providers import routing
 from autoctx.serve import guard
 from autoctx.store import runs
@@ -44,6 +44,7 @@ def settings(**values):
     return Settings({PREFIX + name: value for name, value in values.items()})
 
 
+@pytest.mark.long
 def test_the_old_example_env_gives_whole_rounds_and_says_what_it_does_not_follow(cli):
     Path(".env").write_text("".join(f"{PREFIX}{name}={value}\n" for name, value in OLD_ENV.items()))
     done = cli("run", "resource_trader", "--iterations", 1, "--run-id", "r", "--skip-preflight")
@@ -76,9 +77,9 @@ def test_a_round_of_four_or_more_is_as_it_was_set(workspace, monkeypatch):
 
 
 def test_no_setting_that_is_read_is_called_unread():
-    assert old_settings.unread({*read_settings(), *old_settings.OLD_NAMES.values(), "PATH"}) == {}
-    assert set(old_settings.OLD_NAMES) <= read_settings()
-    assert old_settings.warnings([f"{PREFIX}COACH_MAX_TOKENS"]) == [
+    assert unfollowed({*read_settings(), *OLD_NAMES.values(), "PATH"}) == {}
+    assert set(OLD_NAMES) <= read_settings()
+    assert unfollowed_warnings([f"{PREFIX}COACH_MAX_TOKENS"]) == [
         f"Not followed here: {PREFIX}COACH_MAX_TOKENS. "
         "Set <ROLE>_MAX_OUTPUT_TOKENS, which has to cover the model's thinking too."
     ]
@@ -139,6 +140,7 @@ def test_an_old_limit_on_money_or_the_network_is_never_passed_in_silence(workspa
     assert autoctx.judge(TASK, "pear", RUBRIC, max_usd=2.5, price="small=1/1").score == 0
 
 
+@pytest.mark.long
 def test_a_training_keeps_to_the_old_limit_on_money(workspace, model, monkeypatch):
     monkeypatch.setenv(f"{PREFIX}PROVIDER_HOSTING", "remote")
     autoctx.improve(write_csv(rows()), gens=1, price="small=1/1")
@@ -197,7 +199,7 @@ def test_what_cannot_work_names_its_replacement(cli, line, instead):
 
 
 def test_each_replacement_is_a_real_command():
-    advice = " ".join([*moved.FLAGS.values(), *moved.COMMANDS.values(), *old_settings.INSTEAD.values()])
+    advice = " ".join([*moved.FLAGS.values(), *moved.COMMANDS.values(), *INSTEAD.values()])
     named = re.findall(r"`autoctx ([^`]+)`", advice)
     assert len(named) > 20
     for line in named:
@@ -214,6 +216,7 @@ def test_the_version_as_json_and_serve_without_a_subcommand(cli):
     assert "Traceback" not in server.communicate(timeout=60)[1]
 
 
+@pytest.mark.long
 def test_a_task_prompt_reaches_the_model_word_for_word_and_no_scenario_is_designed(cli, model):
     team(model)
     model.roles["competitor"] = lambda seen: reviser(seen) if "## Output" in seen.text else Say("apple")

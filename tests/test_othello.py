@@ -122,6 +122,7 @@ def scores(strategy):
     return [GAME.attempt(Bundle((strategy_component(strategy),)), case).score for case in GAME.cases(0)[:100]]
 
 
+@pytest.mark.long
 def test_a_positional_strategy_wins_most_games_and_a_greedy_or_random_one_hardly_any():
     positional = dict.fromkeys(NOTHING, 0.6) | {"disc_weight": 0.1}
     good, greedy, aimless = (scores(s) for s in (positional, NOTHING | {"disc_weight": 1}, NOTHING))

@@ -114,6 +114,7 @@ def test_a_package_of_autocontext_becomes_a_draft_that_only_a_trial_serves(cli):
     assert cli.json("verify")["problems"] == []
 
 
+@pytest.mark.long
 def test_an_import_that_does_harm_is_never_served(workspace):
     autoctx.improve(write_csv(rows()), agent=advised, gens=0)
     autoctx.import_package(OLD | {"scenario_name": "data", "lessons": [lesson(n, "pink") for n in range(16)]})
@@ -207,6 +208,7 @@ def test_the_real_pi_loads_the_package(learned, here):
     assert "skill:cafe-notes" in [command["name"] for command in reply["data"]["commands"]]
 
 
+@pytest.mark.long
 @pytest.mark.skipif(not shutil.which("npx"), reason="Node is not installed")
 def test_the_manual_s_typescript_loads_an_export(here):
     manual = (Path(__file__).parents[1] / "docs" / "integrations.md").read_text()
@@ -220,6 +222,7 @@ def test_the_manual_s_typescript_loads_an_export(here):
     assert json.loads(done.stdout) == [*autoctx.load_context("tickets.json").messages, asked]
 
 
+@pytest.mark.long
 def test_agents_md_changes_only_its_own_block(cli):
     before, after = "\ufeff# Ours\r\n\r\nRun make.  \r\n".encode(), b"\r\nThe end \xe9"
     Path("AGENTS.md").write_bytes(before)
@@ -307,6 +310,7 @@ def test_a_package_cannot_replace_the_prompt_choose_a_model_or_bring_native_code
     assert mark_of(sealed) not in cases.sealed_marks(database())
 
 
+@pytest.mark.long
 def test_conflicts(here):
     def lessons_after(text, conflict):
         autoctx.import_package(package_with(Component("lesson", text), name="othello"), conflict=conflict)
@@ -319,6 +323,7 @@ def test_conflicts(here):
     assert draft("othello").best_strategy
 
 
+@pytest.mark.long
 def test_an_edit_to_an_exported_file_counts_or_is_reported(here):
     edited = package_with(Component("lesson", "One."), Component("lesson", "Two.")) | {"best_score": 0.9}
     assert "changed after" in autoctx.import_package(edited | {"lessons": ["Two.", "New."]}).notices[0]

@@ -56,6 +56,7 @@ def damaged(sample, rng):
     return "".join(parts)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", PARSERS)
 def test_damaged_text_is_read_or_refused_with_a_cause(name):
     parser = PARSERS[name]

@@ -41,6 +41,7 @@ def open_up():
         path.chmod(0o755 if path.is_dir() else 0o644)
 
 
+@pytest.mark.long
 def test_a_new_workspace_and_its_copies_are_private(cli):
     cli("run", write_csv(ROWS[:40]), "--agent", "cat", "--gens", 1)
     cli("snapshot"), cli("backup", "copy.zip")
@@ -59,6 +60,7 @@ def test_a_command_that_only_queues_closes_a_folder_that_was_there(cli):
     assert [line for line in taken_by_git().splitlines() if "runs/" in line] == ["add 'runs/notes.md'"]
 
 
+@pytest.mark.long
 def test_an_open_workspace_is_closed_by_the_next_command(cli):
     improve(ROWS[:40], gens=1)
     (student := Path("models", "0f" * 8)).mkdir(parents=True)
@@ -70,6 +72,7 @@ def test_an_open_workspace_is_closed_by_the_next_command(cli):
     assert readable_by_others() == ["models/mine.py"] and "runs/" not in taken_by_git()
 
 
+@pytest.mark.long
 def test_knowledge_stays_open_to_a_group_that_it_was_shared_with(workspace):
     improve(ROWS[:40], gens=1)
     Path("knowledge").chmod(0o2755), Path("runs").chmod(0o2755)

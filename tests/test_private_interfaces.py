@@ -25,6 +25,7 @@ def test_prefect_keeps_its_senders_and_their_queues_where_unsent_history_is_drop
         worker.drain()
 
 
+@pytest.mark.long
 def test_prefects_server_reads_the_private_variables_that_it_is_given():
     from prefect.server.api.server import create_app
 

@@ -12,8 +12,7 @@ from support import command_agent, open_ledger, rows, write_csv
 
 from autoctx.cli import display
 from autoctx.core.model import Caps, Charge
-from autoctx.core.progress import Pace, Position
-from autoctx.core.run import Event
+from autoctx.core.run import Event, Pace, Position
 from autoctx.store.claims import Result
 
 HOSTILE = "[blink]x[/nothing] :smile: \x1b]0;title\x07"
@@ -83,6 +82,7 @@ def test_a_log_gets_each_warning_once_and_a_line_after_a_long_silence(capsys, mo
     ]
 
 
+@pytest.mark.long
 def test_piped_progress_is_plain_and_says_once_that_the_price_is_unknown(cli, fixed_examples, monkeypatch):
     monkeypatch.setenv("FORCE_COLOR", "1")
     done = cli("run", write_csv(rows(60)), "--agent", command_agent(), "-g", 2)

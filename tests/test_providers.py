@@ -11,7 +11,7 @@ from support import open_ledger
 
 from autoctx.core.errors import CallError, RouteError
 from autoctx.core.model import Request
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 from autoctx.ledger.models import Models
 from autoctx.providers import routing
 from autoctx_runtime.errors import InputError
@@ -108,6 +108,7 @@ def test_a_fault_is_named_and_retried_a_bounded_number_of_times(link, fault, nam
     assert len(link.server.seen) == link.accounts.total.calls == 2 + 3
 
 
+@pytest.mark.long
 def test_a_hung_server_times_out_and_is_charged(link):
     link.ask(key="warm")
     link.server.script = [Hang(3)] * 3
@@ -193,6 +194,7 @@ def test_openrouter_reports_its_own_cost_and_its_errors_with_status_200(server):
     assert (link.accounts.total.calls, link.accounts.total.usd, link.accounts.total.unpriced) == (2, 0.25, 0)
 
 
+@pytest.mark.long
 def test_one_429_holds_back_every_call_to_that_endpoint(server):
     link = connect(server, "openai")
     link.ask(key="warm")

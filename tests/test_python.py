@@ -106,6 +106,7 @@ FORMS = {
 }
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("make", FORMS.values(), ids=FORMS)
 def test_under_one_version_only_the_same_agent_gets_remembered_answers(make):
     rows, red = ROWS[:40], make("red")
@@ -118,6 +119,7 @@ def test_under_one_version_only_the_same_agent_gets_remembered_answers(make):
     assert autoctx.evaluate("data", agent=make("none"), agent_version="1").score == 0
 
 
+@pytest.mark.long
 def test_two_scorers_under_one_version_share_no_scores():
     def scorer(worth):
         return lambda output, expected: worth
@@ -149,6 +151,7 @@ def test_a_frameworks_agent_is_known_by_its_fields_and_stays_the_same_once_used(
     assert before == fingerprint(one.run) != fingerprint(other.run)
 
 
+@pytest.mark.long
 def test_another_process_takes_the_same_function_for_the_same():
     Path("own.py").write_text(
         "import re, openai, pydantic\n"
@@ -164,6 +167,7 @@ def test_another_process_takes_the_same_function_for_the_same():
     assert first == second and first.strip()
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("version", [None, "1"])
 def test_a_trial_is_finished_only_by_the_closure_that_began_it(version):
     def make(reply, asked):
@@ -184,6 +188,7 @@ def test_a_trial_is_finished_only_by_the_closure_that_began_it(version):
 caller, gateway = ContextVar("caller"), ContextVar("gateway")
 
 
+@pytest.mark.long
 def test_an_async_agent_and_scorer_run_on_the_callers_loop_with_both_sets_of_variables(monkeypatch):
     def marked(function, arguments, wait, call=worker.call):
         gateway.set(arguments["input"])
@@ -264,6 +269,7 @@ async def cancel_and_resume():
     assert workspace.verify(Workspace(), database()).problems == []
 
 
+@pytest.mark.long
 def test_cancelling_stops_the_run_and_a_resume_pays_for_nothing_twice():
     asyncio.run(cancel_and_resume())
 
@@ -286,6 +292,7 @@ def test_two_runs_share_a_loop():
     assert [result.promoted for result in asyncio.run(main())] == [True, True]
 
 
+@pytest.mark.long
 def test_an_async_client_of_the_callers_loop_passes_through_the_gateway(monkeypatch):
     async def main(vendor):
         client = openai.AsyncOpenAI(api_key="the-agents-own-key")
@@ -313,6 +320,7 @@ def test_an_async_client_of_the_callers_loop_passes_through_the_gateway(monkeypa
         assert shown.trace.startswith("Call 1 to m\n") and shown.attempts[case - 1].case.input in shown.trace
 
 
+@pytest.mark.long
 def test_a_loop_that_shuts_down_scores_no_call_as_a_crash():
     agent = Gated()
 
@@ -328,6 +336,7 @@ def test_a_loop_that_shuts_down_scores_no_call_as_a_crash():
     assert not [event.message for event in events if event.event == "warning"]
 
 
+@pytest.mark.long
 def test_a_slow_call_is_cancelled_on_the_callers_loop_and_an_exit_does_not_end_it():
     slow, leaving = sorted(LEARN & {row["text"] for row in ROWS[:12]})[:2]
 
@@ -365,6 +374,7 @@ def test_bad_input_and_a_listeners_error_reach_the_caller():
     assert status.status(database(), "r").run.status == "stopped"
 
 
+@pytest.mark.long
 def test_promote_holds_a_trial_and_rollback_takes_it_back():
     autoctx.improve(ROWS, agent=advised, gens=0)
     with pytest.raises(autoctx.InputError, match="nothing to promote"):
@@ -385,6 +395,7 @@ def test_promote_holds_a_trial_and_rollback_takes_it_back():
     assert not str(autoctx.load_context("data", "topic0x"))
 
 
+@pytest.mark.long
 def test_force_is_recorded_and_works_in_another_workspace(here):
     (elsewhere := here / "elsewhere").mkdir()
     result = autoctx.improve(ROWS, agent=learner, gens=1, workspace=elsewhere)

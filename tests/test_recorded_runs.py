@@ -95,12 +95,14 @@ def test_a_data_file_with_every_role_a_hint_and_an_edit(check, named_model, monk
     check(named_model)
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("name", ["grid_ctf", "othello", "resource_trader", "customer_migration"])
 def test_an_environment(check, name):
     autoctx.improve(name, gens=4, max_rollouts=500, **SEEDED)
     check()
 
 
+@pytest.mark.long
 def test_a_game_with_a_model(check, named_model):
     shares = iter(range(1, 99))
     named_model.roles["competitor"] = lambda seen: Say(json.dumps({"aggression": next(shares) / 10}))
@@ -108,6 +110,7 @@ def test_a_game_with_a_model(check, named_model):
     check(named_model)
 
 
+@pytest.mark.long
 def test_a_judged_task(check, named_model):
     team(named_model)
     data = [{"text": question(number)} for number in range(80)]
@@ -121,6 +124,7 @@ def test_a_revision(check, named_model):
     check(named_model, ("generations",))
 
 
+@pytest.mark.long
 def test_a_study(check):
     shutil.copy(Path(__file__).parents[1] / "examples" / "tour" / "tour.py", ".")
     command = {"command": "python3 -S tour.py {seed}", "metric": "length", "minimize": True}
@@ -128,6 +132,7 @@ def test_a_study(check):
     check(tables=("generations", "steps"))
 
 
+@pytest.mark.long
 def test_a_campaign(check):
     entries = [*two_tasks(**OWN, gens=3), {"scenario": "grid_ctf", "gens": 3, "seed": 1}]
     assert autoctx.run_campaign(write_campaign(entries, budget={"rollouts": 1500})).promoted

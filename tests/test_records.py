@@ -134,6 +134,7 @@ def test_every_page_is_reached_by_links_text_stays_text_and_a_change_touches_few
     }
 
 
+@pytest.mark.long
 def test_a_project_note_reaches_the_workspace_and_a_global_one_every_workspace(here, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_GLOBAL_ROOT", str(here / "home"))
     ids = {

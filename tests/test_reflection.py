@@ -72,6 +72,7 @@ def test_a_planted_false_record_is_never_served_and_true_ones_are(monkeypatch):
     assert autoctx.evaluate("data", data="knowledge/data/regressions.jsonl", agent=advised).score == 12 / 30
 
 
+@pytest.mark.long
 def test_records_get_every_other_generation():
     autoctx.record_all("data", [task for topic in (0, 2, 4) for task in failures(topic)])
     autoctx.reflect("data")
@@ -83,6 +84,7 @@ def test_records_get_every_other_generation():
     ]
 
 
+@pytest.mark.long
 def test_records_that_disagree_give_no_lesson_until_the_false_one_is_withdrawn():
     told = [task | {"feedback": "Look up the colour in the chart first."} for task in failures(0)]
     autoctx.record_all("data", told)
@@ -102,6 +104,7 @@ def test_records_that_disagree_give_no_lesson_until_the_false_one_is_withdrawn()
     assert (autoctx.reflect("data").lessons, draft().components) == ([], ())
 
 
+@pytest.mark.long
 def test_a_model_writes_the_lesson_and_a_validator_that_sees_only_it_and_its_evidence_checks_it(model):
     improve(agent=advised, gens=0)
     sealed = next(row for row in ROWS if row["text"] in SEALED)

@@ -47,6 +47,7 @@ def git(*arguments):
     subprocess.run(["git", "-C", "project", *identity, *arguments], check=True, capture_output=True)
 
 
+@pytest.mark.long
 def test_one_command_says_whether_agents_md_helps_and_pays_once(agent, cli):
     agent.play("task", do=if_told("Mind the sign."))
     make_repository(tasks=16)
@@ -179,6 +180,7 @@ def test_the_copy_is_the_working_tree_without_secrets_sealed_tasks_or_other_guid
     assert Path("calc.py").read_text() == FILES["calc.py"]
 
 
+@pytest.mark.long
 def test_an_edit_to_the_repository_discards_its_rollouts_but_one_to_agents_md_keeps_those_without(agent):
     def played():
         autoctx.compare("tasks.csv", repo="project", check=CHECK, expected="test", cases=1)
@@ -229,6 +231,7 @@ def test_a_cell_stays_one_argument_of_the_check(agent):
     assert scores(found)["without"] == 1 and not (agent.folder / "x").exists()
 
 
+@pytest.mark.long
 def test_a_timeout_scores_nothing_but_a_providers_failure_is_unscored(agent, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_MAX_RETRIES", "0")
     agent.play("task", do="import time; time.sleep(600)")

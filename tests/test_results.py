@@ -14,7 +14,7 @@ import autoctx
 from autoctx.core.case import Attempt, Case, Cost, Outcome
 from autoctx.reports import measures, tables
 from autoctx.reports.measures import CostChange, NamedScore
-from autoctx.reports.result import result_of
+from autoctx.reports.result_query import result_of
 from autoctx.store import scenarios
 from autoctx_runtime.bundle import Bundle, Component
 
@@ -40,6 +40,7 @@ def named(input, output, expected):
     }
 
 
+@pytest.mark.long
 def test_a_result_is_a_table_of_generations_and_shows_its_text_as_text(fixed_examples):
     result, _ = improve(gens=2, scorer=named)
     assert result.to_frame()["generation"].to_list() == list(result.to_pandas()["generation"]) == [1, 2]
@@ -58,6 +59,7 @@ def test_a_long_table_is_cut_in_a_notebook():
     assert "The first 30 of 1,000 rows" in html and len(html) < 20_000
 
 
+@pytest.mark.long
 def test_named_scores_are_shown_one_by_one_and_only_from_learn_cases(cli):
     result, _ = improve(gens=1, scorer=named, run_id="r")
     label, short, _ = result.named_scores
@@ -73,6 +75,7 @@ def test_named_scores_are_shown_one_by_one_and_only_from_learn_cases(cli):
     assert not any(text in json.dumps(report) for text in SEALED)
 
 
+@pytest.mark.long
 def test_recorded_attempts_come_before_those_of_rounds_and_give_the_cost():
     result, _ = improve(gens=1, scorer=named, run_id="r")
     db, cases = database(), [Case(text) for text in sorted(LEARN)[:4]]
@@ -93,6 +96,7 @@ def test_recorded_attempts_come_before_those_of_rounds_and_give_the_cost():
     assert line in found.summary()
 
 
+@pytest.mark.long
 def test_what_an_agent_says_that_it_costs_is_shown_when_it_has_changed(cli):
     def agent(text, context):
         return {"output": learner(text, context), "usd": 0.004 if context.messages else 0.001}
@@ -129,6 +133,7 @@ def serve_cheap_model():
     force()
 
 
+@pytest.mark.long
 def test_the_playbook_shows_a_model_which_a_person_can_change_or_take_out(model):
     with_prompt()
     serve_cheap_model()
@@ -143,6 +148,7 @@ def test_the_playbook_shows_a_model_which_a_person_can_change_or_take_out(model)
     assert draft().model is None and [lesson.text for lesson in draft().of("lesson")] == ["Think twice."]
 
 
+@pytest.mark.long
 def test_apply_and_context_say_which_model_to_set(model, cli):
     with_prompt()
     serve_cheap_model()
@@ -159,6 +165,7 @@ def test_apply_and_context_say_which_model_to_set(model, cli):
     assert f"If you have set {CHEAP}, undo that." in cli("apply", "data").stdout
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("form", ["json", "skill", "pi-package", "agents-md"])
 def test_an_export_carries_the_model_and_an_import_keeps_it_without_ever_calling_it(model, form):
     with_prompt()
@@ -186,6 +193,7 @@ def test_a_package_whose_model_is_no_name_is_refused():
         autoctx.import_package({"format_version": 1, "scenario_name": "new", "bundle": held})
 
 
+@pytest.mark.long
 def test_replay_shows_one_attempts_trace(cli):
     def agent(text, context):
         return {"output": learner(text, context), "trace": f"Call 1 to m\n  user: {text}\n    \x1b[2Jmore"}

@@ -32,6 +32,7 @@ def counted(view):
     return said, [one for one in view.parent_attempts if one.analysed and one.failed]
 
 
+@pytest.mark.long
 def test_a_generation_lists_both_sides_answers_and_a_saved_report_the_whole_diff():
     result = autoctx.improve(rows(300), agent=learner, gens=1, seed=0, run_id="r")
     view = generation_view(database(), "r", 1)
@@ -63,6 +64,7 @@ def test_a_win_at_othello_is_no_failure(monkeypatch):
     }
 
 
+@pytest.mark.long
 def test_the_curves_interval_counts_a_group_once():
     data = [row | {"customer": f"c{number // 8}"} for number, row in enumerate(rows(80))]
     add("When the note mentions topic0x, answer red")
@@ -88,6 +90,7 @@ def test_a_point_has_each_sides_mean_cost_and_no_price_if_one_is_unknown():
     assert (point.parent_cost, point.cost) == (Cost(0.02, 200, 5), Cost(None, 200, 5))
 
 
+@pytest.mark.long
 def test_a_run_id_that_is_used_again_gets_all_the_new_runs_points(fixed_examples):
     autoctx.improve(rows(40), agent=learner, gens=2, seed=0, run_id="r")
     with TestClient(create_app(Workspace())) as client:
@@ -100,6 +103,7 @@ def test_a_run_id_that_is_used_again_gets_all_the_new_runs_points(fixed_examples
     assert (new["after"], len(new["points"])) == (0, 1) and new["points"][0] != old["points"][0]
 
 
+@pytest.mark.long
 def test_a_score_belongs_to_the_rubric_of_the_run_whose_output_it_is(model):
     team(model)
     data, reworded = [{"text": question(number)} for number in range(12)], "No fruit is named at all."

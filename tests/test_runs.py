@@ -13,6 +13,7 @@ from autoctx.store import runs
 pytestmark = pytest.mark.usefixtures("workspace")
 
 
+@pytest.mark.long
 def test_a_run_learns_proves_and_serves_without_showing_a_sealed_case():
     calls = []
 
@@ -75,6 +76,7 @@ def test_an_outage_fails_the_run_early_and_resume_goes_on_once_it_is_over():
     assert autoctx.resume("r", agent=agent).promoted
 
 
+@pytest.mark.long
 def test_without_answers_a_custom_scorer_and_the_agents_own_successes_are_enough():
     answers = {row["text"]: row["label"] for row in rows(400)}
 
@@ -86,6 +88,7 @@ def test_without_answers_a_custom_scorer_and_the_agents_own_successes_are_enough
     assert improve(data, agent, scorer=lambda input, output: output == answers[input], gens=6)[0].promoted
 
 
+@pytest.mark.long
 def test_evaluate_uses_learn_cases_or_a_file_and_never_a_sealed_one():
     improve(write_csv(ROWS))
     asked = []
@@ -102,6 +105,7 @@ def test_evaluate_uses_learn_cases_or_a_file_and_never_a_sealed_one():
     assert not SEALED & set(asked)
 
 
+@pytest.mark.long
 def test_groups_leave_cases_for_every_round():
     data = [row | {"who": str(i // 10)} for i, row in enumerate(rows(300))]
     result, _ = improve(

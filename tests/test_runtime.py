@@ -132,6 +132,7 @@ def test_neither_loading_nor_recording_waits_for_a_server_that_hangs(wire):
     assert inputs() == ["task 0", "task 1", "task 2"]
 
 
+@pytest.mark.long
 def test_records_outlast_an_outage_and_a_restart_and_are_stored_once(wire):
     wire.down = True
     with Client(URL, token=TOKEN, cache="cache") as client:
@@ -206,6 +207,7 @@ def test_memory_is_bounded_in_an_outage_and_the_loss_is_logged(wire, monkeypatch
     assert "dropped so far" in caplog.text
 
 
+@pytest.mark.long
 def test_a_live_trial_is_won_through_the_runtime(wire):
     trial = autoctx.live_start("data", share=0.5)
     with Client(URL, token=TOKEN, refresh=0.05) as client:
@@ -227,6 +229,7 @@ def test_an_unproven_draft_is_withdrawn_after_a_long_outage(wire, monkeypatch):
         assert {client.load_context("data", unit=unit).bundle for unit in range(60)} == {trial.served.bundle}
 
 
+@pytest.mark.long
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_without_a_server_records_go_to_a_file_also_after_a_fork():
     with_draft()
@@ -257,6 +260,7 @@ def test_a_mistake_is_an_error_at_the_call(call, said):
         call()
 
 
+@pytest.mark.long
 def test_what_is_served_and_exported_names_the_model_that_it_was_proved_with(model, cli):
     assert autoctx.improve(rows(), name="data", examples="retrieved", gens=1).promoted
     for context in (autoctx.load_context("data", "x"), Client().load_context("data", "x")):

@@ -18,7 +18,8 @@ from support import database, write_campaign
 from autoctx.core.errors import RouteError
 from autoctx.core.model import Request
 from autoctx.core.run import Executor, Rental
-from autoctx.core.workspace import Settings, Workspace
+from autoctx.core.settings import Settings
+from autoctx.core.workspace import Workspace
 from autoctx_runtime.errors import InputError
 
 
@@ -141,6 +142,7 @@ def test_embeddings_that_were_fetched_once_are_not_asked_of_the_hub_again(here, 
     assert found == ["tested", "newer"]
 
 
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="monty counts CPU time only on Linux")
 def test_a_tool_that_is_kept_waiting_for_a_processor_does_not_time_out():
     from autoctx.executors.process import in_background

@@ -70,6 +70,7 @@ def test_a_lead_that_could_be_luck_does_not_buy_the_widest_route():
     assert route(1).share < 0.95 < route(12).share
 
 
+@pytest.mark.long
 def test_more_pairs_give_a_wider_route_and_the_rows_that_are_named_confirm_it():
     seen = level_cases(200)
     route, forecast = sized(seen, room(220))

@@ -74,6 +74,7 @@ def test_a_goal_becomes_an_editable_scenario_a_playbook_and_a_best_output(cli, a
     assert cli.json("verify")["problems"] == []
 
 
+@pytest.mark.long
 def test_the_caps_cover_the_writing_and_going_on_pays_nothing_twice(workspace, author):
     with pytest.raises(AutoctxError, match="max-calls"):
         autoctx.solve(GOAL, max_calls=5, cases=30)
@@ -98,6 +99,7 @@ def test_cases_that_repeat_are_not_passed_off_as_many(author):
     assert not Path("specs").exists()
 
 
+@pytest.mark.long
 def test_a_sound_environment_is_saved(author):
     author.roles["designer"] = designer("schema_evolution", reworded("schema_evolution"))
     assert autoctx.create_scenario(GOAL).family == "schema_evolution"

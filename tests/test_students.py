@@ -16,8 +16,8 @@ from support import LABELS, rows, wait_until
 from autoctx.core import workspace
 from autoctx.core.codec import decode, encode
 from autoctx.core.model import Request
+from autoctx.core.settings import Settings
 from autoctx.core.training import StudentSpec, Trained, TrainingOrder, read_recipe
-from autoctx.core.workspace import Settings
 from autoctx.providers import routing
 from autoctx.providers.client import connect
 from autoctx.providers.local import pretrained, student

@@ -17,13 +17,15 @@ from typing import get_args
 
 import anyio
 import click
+import pytest
 
 import autoctx
 from autoctx.cli.main import app
 from autoctx.core.model import Caps, Role, Spend
 from autoctx.core.options import RunOptions
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.verdict import Verdict
-from autoctx.core.workspace import PREFIX, Settings, Workspace
+from autoctx.core.workspace import Workspace
 from autoctx.providers import routing
 from autoctx.reports.result import RunResult
 from autoctx.serve.http import create_app
@@ -134,6 +136,7 @@ def breaks(promised, today):
     return sorted(found)
 
 
+@pytest.mark.long
 def test_nothing_that_was_released_has_gone_or_needs_more():
     assert len(pinned()) > 200
     assert breaks(pinned(), surface()) == []

@@ -45,6 +45,7 @@ def sealed_now():
     }
 
 
+@pytest.mark.long
 def test_the_trial_keeps_the_pairs_that_it_needs_and_no_role_has_read_those(strong):
     result, _ = improve(ROWS, agent=obeys, examples="none")
     (trial,) = trials.every(database())
@@ -57,6 +58,7 @@ def test_the_trial_keeps_the_pairs_that_it_needs_and_no_role_has_read_those(stro
     assert (plan.learn_cases, plan.sealed_cases) == (100 - len(tested), len(tested))
 
 
+@pytest.mark.long
 def test_a_run_that_stops_as_it_unseals_resumes_with_the_same_split_and_pays_nothing_twice(strong):
     calls = []
 
@@ -73,6 +75,7 @@ def test_a_run_that_stops_as_it_unseals_resumes_with_the_same_split_and_pays_not
     assert (repeats(strong), len(calls)) == (0, len(set(calls)))
 
 
+@pytest.mark.long
 def test_a_moderate_gain_keeps_every_sealed_case(strong):
     def mostly_right(text, context):
         return obeys(text, context) if int(text.split()[1]) % 25 < 7 else ROWS[int(text.split()[1])]["label"]
@@ -80,6 +83,7 @@ def test_a_moderate_gain_keeps_every_sealed_case(strong):
     assert improve(ROWS, agent=mostly_right, examples="none")[0].promoted and sealed_now() == SEALED
 
 
+@pytest.mark.long
 def test_rows_that_another_scenario_has_sealed_stay_sealed(strong):
     improve(ROWS, agent=lambda text, context: "unknown", name="other", gens=1, examples="none")
     assert improve(ROWS, agent=obeys, examples="none")[0].promoted and sealed_now() == SEALED
@@ -92,6 +96,7 @@ def test_rows_that_a_trial_has_used_stay_sealed():
     assert budget.surplus(budget.Design(units, 0.025, [1]), 0.9, 50, ()) == []
 
 
+@pytest.mark.long
 def test_with_100_rows_of_hidden_rules_it_serves_more_for_having_learned_from_them(monkeypatch):
     task = Task(Variant(rows=100), 0)
     score = methods.autoctx(task, 300, 0).score

@@ -106,6 +106,7 @@ def test_helpers_inform_the_agent_and_validators_send_it_back_once(sandbox):
     assert "ZeroDivisionError" in found.log[0]
 
 
+@pytest.mark.long
 def test_a_tool_is_mended_proven_written_out_and_run_in_production(workspace, model, monkeypatch):
     result = with_architect(model, monkeypatch, ADDER.replace("+", "-"), ADDER)
     assert (result.promoted, result.has_tools) == (True, True)

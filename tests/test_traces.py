@@ -330,6 +330,7 @@ def test_a_bad_file_is_refused_with_its_cause_and_nothing_is_stored(content, opt
     assert list(Path().iterdir()) == [Path("t.jsonl")]
 
 
+@pytest.mark.long
 def test_the_command_says_what_it_left_out_and_shows_a_record(cli):
     cut = span(1, MODEL | {"gen_ai.input.messages": '[{"role": "user", "par'}, trace=2)
     name = saved(otlp([*spans(evaluation("toxicity", 0.8)), cut, span(1, trace=3)]))

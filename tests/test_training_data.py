@@ -14,7 +14,7 @@ from autoctx.core.codec import decode
 from autoctx.core.options import TrainOptions, checked
 from autoctx.core.student import held_out
 from autoctx.core.workspace import Workspace
-from autoctx.reports.result import result_of
+from autoctx.reports.result_query import result_of
 from autoctx.runtime.sources.recipe import recipe_study
 from autoctx.runtime.start import RunEnvironment, start_run
 from autoctx.scenarios.agent_options import Functions
@@ -97,6 +97,7 @@ def test_each_opponent_gets_its_own_best_strategy_but_not_on_a_lucky_match():
     ]
 
 
+@pytest.mark.long
 def test_autocontexts_generations_and_matches_are_read(here):
     def strategy(aggression):
         return json.dumps({"aggression": aggression, "defense": 0.4, "path_bias": 0.5})
@@ -192,6 +193,7 @@ def test_a_schema_is_what_json_answers_have_in_common():
     assert data.as_json([Case("1", '{"id": 1}'), Case("2", "7")])[1] is None
 
 
+@pytest.mark.long
 def test_rows_that_were_added_or_corrected_after_the_first_run_leave_as_they_are_now(here):
     later = [row | {"label": row["label"].upper()} for row in rows(260)]
     for records in (rows(200), later):

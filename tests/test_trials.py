@@ -27,6 +27,7 @@ def test_small_data_gives_an_unconfirmed_draft_and_the_rows_that_would_do():
     assert trials.every(database()) == []
 
 
+@pytest.mark.long
 def test_the_rows_that_a_draft_asks_for_are_sealed_for_it_and_confirm_it():
     def notes(number):
         return [{"text": f"note {i} is on topic{i % 2}x", "label": LABELS[i % 2]} for i in range(number)]
@@ -49,6 +50,7 @@ def test_a_candidate_that_gains_many_rows_and_breaks_a_must_pass_row_is_refused(
     assert "breaks a must-pass case" in Path("knowledge/data/playbook.md").read_text()
 
 
+@pytest.mark.long
 def test_a_must_pass_row_that_still_fails_vetoes_without_spending_the_budget():
     data = [row | {"vital": ""} for row in ROWS] + [
         {"text": "topic0x impossible", "label": "red", "vital": "1"}
@@ -70,6 +72,7 @@ def test_rollback_renaming_and_a_new_epoch_restore_no_budget():
     assert (again.verdict.level, renamed.verdict.level) == (0.0125, 0.00625)
 
 
+@pytest.mark.long
 def test_a_gain_on_learn_cases_alone_is_refused_and_not_tried_twice():
     def overfit(text, context):
         return learner(text, context) if text in LEARN else "unknown"
@@ -79,6 +82,7 @@ def test_a_gain_on_learn_cases_alone_is_refused_and_not_tried_twice():
     assert "already refused" in improve(agent=overfit, gens=0)[0].note
 
 
+@pytest.mark.long
 def test_a_scorer_that_fails_on_the_incumbents_misses_cannot_make_a_promotion():
     answers = {row["text"]: row["label"] for row in ROWS}
 
@@ -109,6 +113,7 @@ def test_the_swap_needs_the_tested_parent_to_be_still_served():
     assert str(autoctx.load_context("data")) == ""
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     "cap", [{"max_rollouts": 150}, {"max_calls": 150}, {"max_usd": 1.5, "usd_per_rollout": 0.01}]
 )
@@ -164,6 +169,7 @@ def test_a_persons_edit_is_kept_gets_a_round_and_is_served_only_after_a_trial():
     assert list(promotion["trial"]["credit"].values()) == ["causal"]
 
 
+@pytest.mark.long
 def test_a_short_outage_in_the_trial_does_not_favour_the_candidate():
     answers, crashes = {row["text"]: row["label"] for row in ROWS}, iter(range(14))
 
@@ -175,6 +181,7 @@ def test_a_short_outage_in_the_trial_does_not_favour_the_candidate():
     assert improve(agent=agent, gens=2)[0].verdict.decision == "refused"
 
 
+@pytest.mark.long
 def test_sealed_rows_that_a_person_pastes_in_leave_the_trial():
     improve(gens=0)
     pasted = [row for row in ROWS if row["text"] in SEALED][:20]
@@ -186,6 +193,7 @@ def test_sealed_rows_that_a_person_pastes_in_leave_the_trial():
     assert trial.planned == len(SEALED) - 20
 
 
+@pytest.mark.long
 def test_an_interrupted_trial_is_not_finished_past_a_new_must_pass_row():
     def agent(text, context):
         return "no" if "impossible" in text else learner(text, context)

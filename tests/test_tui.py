@@ -18,9 +18,9 @@ from autoctx.api import approvals
 from autoctx.core.model import Caps
 from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import Workspace
-from autoctx.reports import polling
+from autoctx.reports import views
 from autoctx.reports.views import Point, run_view
-from autoctx.serve.tui import curve, questions, screen, wording
+from autoctx.serve.tui import questions, screen, widgets, wording
 from autoctx.serve.tui.overview import OverviewScreen
 from autoctx.store import scenarios, trials
 from autoctx.store.database import Database
@@ -31,7 +31,7 @@ pytestmark = pytest.mark.usefixtures("workspace")
 
 @pytest.fixture(autouse=True)
 def no_rests(monkeypatch):
-    monkeypatch.setattr(polling, "REST", 0)
+    monkeypatch.setattr(views, "REST", 0)
     monkeypatch.setattr(screen, "TICK_SECONDS", 0.05)
 
 
@@ -224,14 +224,14 @@ async def test_a_message_that_arrives_while_the_dashboard_closes_is_no_failure(m
 
 @piloted
 async def test_the_store_is_opened_only_after_a_write_and_the_cursor_keeps_its_row(monkeypatch):
-    monkeypatch.setattr(polling, "FRESH_SECONDS", 10**12)
+    monkeypatch.setattr(views, "FRESH_SECONDS", 10**12)
     for run_id in ("one", "two"):
         improve(ROWS[:40], gens=0, run_id=run_id)
     async with dashboard() as person:
         await person.sees("one", "two")
         await person.press("down")
-        polls = Mock(side_effect=polling.footprint)
-        monkeypatch.setattr(polling, "footprint", polls)
+        polls = Mock(side_effect=views.footprint)
+        monkeypatch.setattr(views, "footprint", polls)
         await person.until(lambda: polls.call_count > 3)
         with monkeypatch.context() as patch:
             patch.setattr(Database, "transaction", opened := Mock(side_effect=AssertionError))
@@ -265,6 +265,7 @@ async def test_a_bug_is_left_to_the_command_and_prints_no_variables(monkeypatch,
     assert "locals" not in "".join(capfd.readouterr())
 
 
+@pytest.mark.long
 def test_a_run_without_a_cap_cannot_be_resumed_without_one_and_costs_are_held_against_their_caps():
     improve(ROWS[:40], gens=1, run_id="r")
     with pytest.raises(InputError, match="Give a cap"):
@@ -296,7 +297,7 @@ def point(number, parent, value, best, decision):
 def test_the_curve_steps_with_the_best_draft_and_marks_each_child():
     points = [point(1, 0.0, 0.5, 0.5, "advance"), point(2, 0.5, 0.25, 0.5, "rollback")]
     points += [point(3, 0.5, 1.0, 0.75, "advance")]
-    assert curve.drawn(points, None, 22, 6).plain.replace(curve.DROPPED, "x").splitlines() == [
+    assert widgets.drawn(points, None, 22, 6).plain.replace(widgets.DROPPED, "x").splitlines() == [
         "1.00 ┤               ●",
         "     │               ╭",
         "0.50 ┤     ●─────────╯",
@@ -310,5 +311,5 @@ def test_the_curve_steps_with_the_best_draft_and_marks_each_child():
 @pytest.mark.parametrize("values", [[None], [0.0], [0.5, 0.5], [None, 1.0], [n / 999 for n in range(1000)]])
 def test_any_curve_fits_its_box(gauge, values):
     points = [point(n, value, value, value, "advance") for n, value in enumerate(values, 1)]
-    lines = curve.drawn(points, gauge, 76, 10).plain.splitlines()
+    lines = widgets.drawn(points, gauge, 76, 10).plain.splitlines()
     assert 0 < len(lines) <= 10 and max(map(cell_len, lines)) <= 76

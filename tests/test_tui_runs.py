@@ -11,7 +11,7 @@ from support import agent_calls, command_agent, database, wait_until, write_csv
 
 from autoctx.api import status
 from autoctx.core.model import Caps
-from autoctx.reports import polling
+from autoctx.reports import views
 from autoctx.store import jobs, runs
 
 GATE = "while os.path.exists('closed'): time.sleep(0.05)"
@@ -56,7 +56,7 @@ async def test_nothing_starts_without_a_cap_and_a_yes_and_bad_input_is_explained
 async def test_a_run_keeps_the_cap_that_was_shown_outlives_the_dashboard_and_stops_and_resumes(
     gate, monkeypatch
 ):
-    monkeypatch.setattr(polling, "REST", 0)
+    monkeypatch.setattr(views, "REST", 0)
     flags = shlex.join(["--agent", command_agent(GATE), "--run-id", "r"])
     write_csv(ROWS[:60])
     async with dashboard() as person:
@@ -106,6 +106,7 @@ def test_on_a_terminal_watch_opens_the_dashboard_and_ends_with_the_run(cli, gate
     assert code == 0 and "gen 1: score" in text and "r on data: completed" in text and "goes on" not in text
 
 
+@pytest.mark.long
 def test_without_a_terminal_it_says_so_or_prints_its_view(cli):
     improve(ROWS[:40], run_id="r", gens=1)
     assert "needs a terminal" in cli("tui", code=2).stderr

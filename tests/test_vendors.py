@@ -61,6 +61,7 @@ def test_a_gateway_on_this_machine_is_charged_what_its_reply_shows(server, usage
     assert link.accounts.total.usd == pytest.approx(0.25)
 
 
+@pytest.mark.long
 def test_a_gateway_on_this_machine_is_held_to_the_cap(cli, model):
     model.roles["agent"] = lambda seen: Say("red", usage={"cost": len(seen.text) / 20_000})
     data = [row | {"text": row["text"] + " and so on" * 400 * (i % 50 == 9)} for i, row in enumerate(rows())]

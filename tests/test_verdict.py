@@ -110,6 +110,7 @@ def test_another_scale_a_margin_and_a_limit_on_losses():
     assert autoctx.verdict(*steady, max_loss=0.1).decision == "promoted"
 
 
+@pytest.mark.long
 def test_no_gain_is_rarely_promoted():
     for shares in (simulation.passes(0.5, 0.5), simulation.passes(0.2, 0.2), {0.1: 9, -0.9: 1}):
         assert simulation.as_file(shares, 30, 300)[0] <= 0.025

@@ -16,8 +16,8 @@ from urllib.parse import unquote_to_bytes
 from autoctx.core import attachments, conversations, limits
 from autoctx.core.attachments import Attachment, File, hash_of
 from autoctx.core.inputs import Values
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.text import brief
-from autoctx.core.workspace import PREFIX, Settings
 from autoctx.scenarios.data.table import Columns, Table
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import encodable, normalise

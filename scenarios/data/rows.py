@@ -19,8 +19,8 @@ import regex
 
 from autoctx.core import conversations
 from autoctx.core.case import NEAR, Case
+from autoctx.core.settings import Settings
 from autoctx.core.text import brief
-from autoctx.core.workspace import Settings
 from autoctx.scenarios.agent_options import JUDGE, DataOptions
 from autoctx.scenarios.data import labels
 from autoctx.scenarios.data.layouts import CellReader

@@ -33,8 +33,8 @@ from autoctx.ledger.ledger import Call, PaidError
 from autoctx.ledger.models import Models
 from autoctx.providers.client import check_attachments
 from autoctx.scenarios.agent import AgentScenario, without_programs
-from autoctx.scenarios.agent_input import as_text
 from autoctx.scenarios.agent_options import JUDGE, Answer, DataOptions, Functions
+from autoctx.scenarios.agent_program import as_text
 from autoctx.scenarios.base import SearchRules, TrialRules, checked_score, local_answer
 from autoctx.scenarios.data import answers, scorers
 from autoctx.scenarios.data.rows import derive_prompt

@@ -17,10 +17,10 @@ from autoctx.core.options import Limits, checked
 from autoctx.core.verdict import Decision, Hold
 from autoctx.core.workspace import Workspace
 from autoctx.providers.routing import price_flags
-from autoctx.reports.after_decision import write_reports
 from autoctx.reports.files import Listener
 from autoctx.reports.knowledge_files import History, write_knowledge
 from autoctx.reports.result import advice
+from autoctx.reports.run_files import write_reports
 from autoctx.reports.views import TrialView, trial_view
 from autoctx.runtime import promote
 from autoctx.runtime.config import auditor_for, check_routes

@@ -157,7 +157,7 @@ def _published(workspace: Workspace, db: Database, name: str, affected: set[int]
 
     A failure must not read as if nothing had happened, or a second rollback would go back twice.
     """
-    from autoctx.reports.after_decision import write_reports
+    from autoctx.reports.run_files import write_reports
 
     stale = f"The change is stored, but the files of {name} may still serve the earlier bundle."
     write_after_change(workspace, db, name, stale)

@@ -23,9 +23,8 @@ from autoctx.reports.evaluations import (
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent import AgentScenario
 from autoctx.scenarios.base import Scenario
-from autoctx.scenarios.own_agent import require_swappable
+from autoctx.scenarios.own_agent import NO_OTHER_MODEL, require_swappable
 from autoctx.scenarios.repo.agent import Guidance
-from autoctx.scenarios.sightings import NO_OTHER_MODEL
 from autoctx_runtime.bundle import Bundle, Component, Delta, prompt_component
 from autoctx_runtime.errors import InputError
 

@@ -4,11 +4,11 @@ import os
 import urllib.error
 import urllib.request
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from autoctx.core import old_settings
 from autoctx.core.errors import CallError
 from autoctx.core.model import AUDITOR, ROLES, Role, Route
+from autoctx.core.settings import unfollowed
 from autoctx.core.text import brief
 from autoctx.core.workspace import MODULES, Workspace, missing
 from autoctx.executors.sandbox import Sandbox
@@ -28,6 +28,8 @@ class Check:
     name: str
     ok: bool
     detail: str
+    routine: bool = False
+    """It is of the install, and worth a line only when it fails."""
 
 
 @dataclass(frozen=True)
@@ -46,13 +48,9 @@ class Diagnosis:
 
 def diagnose(workspace: Workspace) -> Diagnosis:
     roles: dict[str, Resolution] = {}
-    checks = [
-        _database(workspace),
-        _prefect(workspace),
-        _sandbox(),
-        _extras(),
-        *map(_plugin, registry.plugin_names()),
-    ]
+    install = [_database(workspace), _prefect(workspace), _sandbox(), _extras()]
+    install += map(_plugin, registry.plugin_names())
+    checks = [replace(check, routine=True) for check in install]
     endpoints: dict[tuple[str, str, str | None], Route] = {}
     agents: dict[str, Route] = {}
     settings = workspace.settings
@@ -77,7 +75,7 @@ def diagnose(workspace: Workspace) -> Diagnosis:
             checks.append(Check(role, False, str(error)))
     checks += [_endpoint(workspace, route) for route in endpoints.values()]
     checks += [_agent(workspace, route) for route in agents.values()]
-    for instead, names in old_settings.unread(settings.names).items():
+    for instead, names in unfollowed(settings.names).items():
         checks.append(Check("not followed", True, f"{', '.join(names)}. {instead}."))
     return Diagnosis(all(check.ok for check in checks), roles, checks)
 

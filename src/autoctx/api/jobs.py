@@ -27,7 +27,8 @@ from autoctx.core.run import MISSION, Definition, new_run_id
 from autoctx.core.text import brief, flag
 from autoctx.core.workspace import Workspace
 from autoctx.executors.process import in_background
-from autoctx.reports.result import RunResult, result_of
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import result_of
 from autoctx.runtime.context import meter
 from autoctx.runtime.sources.load import known_names
 from autoctx.scenarios import registry

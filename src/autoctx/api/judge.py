@@ -20,7 +20,8 @@ from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.executors.process import Processes
 from autoctx.ledger.models import Models
 from autoctx.reports.files import Listener
-from autoctx.reports.result import RunResult, best_of
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import best_of
 from autoctx.runtime.config import config_without_cases
 from autoctx.runtime.context import metered_run
 from autoctx.runtime.sources.data import rubric_of

@@ -17,15 +17,16 @@ from autoctx.api.bundles import bundle_of
 from autoctx.api.status import database
 from autoctx.core import limits
 from autoctx.core.changes import tally
+from autoctx.core.settings import PREFIX
 from autoctx.core.strategy import StrategySpace
 from autoctx.core.student import routing_of
-from autoctx.core.workspace import PREFIX, Folder, Workspace, folder_name
+from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.packages import importing, skill
 from autoctx.packages.importing import Scanned, scan
 from autoctx.packages.package import TASK, Package, pack, playbook_of
 from autoctx.reports import files
 from autoctx.reports.knowledge_files import write_knowledge
-from autoctx.reports.result import result_of
+from autoctx.reports.result_query import result_of
 from autoctx.runtime.sources.load import is_plugin, known_names
 from autoctx.runtime.sources.spec import judged_task
 from autoctx.scenarios import registry

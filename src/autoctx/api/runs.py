@@ -43,7 +43,8 @@ from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.ledger.accounts import Stop
 from autoctx.orchestration import server
 from autoctx.reports.files import EventLog, Listener
-from autoctx.reports.result import RunResult, result_of
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import result_of
 from autoctx.reports.run_files import write_run
 from autoctx.runtime.config import check_routes, routes_for
 from autoctx.runtime.context import RunContext, metered_run

@@ -21,7 +21,8 @@ from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates.routing import drift
 from autoctx.reports import training_data
 from autoctx.reports.files import Listener
-from autoctx.reports.result import RunResult, result_of
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import result_of
 from autoctx.reports.training_data import labelled, records_of
 from autoctx.runtime.config import configure
 from autoctx.runtime.context import metered_run

@@ -1,4 +1,4 @@
-"""The commands for what is served: context, apply, promote, rollback, history, export and import-package."""
+"""The commands for what is served: context, apply, promote, rollback, history, live, and packages."""
 
 import json
 import os
@@ -20,6 +20,11 @@ from autoctx_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from autoctx.store.database import Database
+
+
+from click import Group
+
+from autoctx.cli.common import watched
 
 
 def _open(scenario: str) -> tuple[Workspace, "Database", str]:
@@ -177,3 +182,39 @@ def import_package(package: str, as_json: bool, **options: Any) -> None:
     """Take a package, a skill, a Pi package or an AGENTS.md into the draft. A trial decides on serving it."""
     done = autoctx.import_package(package, **options)
     show(as_json, done, done.lines())
+
+
+live = Group("live", no_args_is_help=False, help="Try the draft on a share of real traffic.")
+app.add_command(live)
+scenario = argument("scenario", required=False)
+
+
+@live.command()
+@common.scenario
+@option("--share", default=0.1, help="The draft's part of the units, up to 0.5. Default: 0.1.")
+@common.bundle("draft")
+@option("--approval", is_flag=True, help="A winner waits for `campaign approve`.")
+@common.limits
+@common.as_json
+def start(scenario: str, as_json: bool, **options: Any) -> None:
+    """Check the draft, and serve it to a share of units until their outcomes decide."""
+    found = watched(autoctx.live_start, scenario, **options)
+    show(as_json, found, found.lines())
+
+
+@live.command()
+@scenario
+@common.as_json
+def status(scenario: str | None, as_json: bool) -> None:
+    """Show how a scenario's latest live trial stands."""
+    found = autoctx.live_status(scenario)
+    show(as_json, found, found.lines())
+
+
+@live.command()
+@scenario
+@common.as_json
+def stop(scenario: str | None, as_json: bool) -> None:
+    """End a live trial, so that every unit gets the served bundle."""
+    found = autoctx.live_stop(scenario)
+    show(as_json, found, found.lines())

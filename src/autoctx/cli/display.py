@@ -19,9 +19,8 @@ from rich.table import Table
 from rich.text import Text
 
 from autoctx.cli.common import harmless, say
-from autoctx.core.progress import Progress, Reader, readers
-from autoctx.core.run import Event
-from autoctx.core.workspace import PREFIX
+from autoctx.core.run import Event, Progress, Reader, readers
+from autoctx.core.settings import PREFIX
 from autoctx_runtime.text import count
 
 if TYPE_CHECKING:

@@ -11,8 +11,8 @@ import click
 from autoctx.cli import runs
 from autoctx.cli.common import app, fail, show
 from autoctx.core.errors import explained
+from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief
-from autoctx.core.workspace import PREFIX
 from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.text import encodable
 from autoctx_runtime.version import VERSION

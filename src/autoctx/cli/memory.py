@@ -1,4 +1,4 @@
-"""The memory commands."""
+"""The memory commands, and `cases`, which writes records as a data file."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -15,6 +15,7 @@ from autoctx_runtime.text import count
 
 if TYPE_CHECKING:
     from autoctx.api.memory import Stored
+
 
 memory = Group(
     "memory",
@@ -219,3 +220,19 @@ def prune(scenario: str, as_json: bool, **options: Any) -> None:
     """Retire what is repeated, contradicted, stale or worthless, if a trial finds the rest no worse."""
     found = watched(autoctx.prune, scenario, **options)
     show(as_json, found, found.lines())
+
+
+@common.app.command()
+@common.scenario
+@option("-o", "--output", required=True, metavar="FILE", help="A .jsonl or .parquet file.")
+@option("--rubric", help="Have a judge rate the unrated records by this: a text, a file or a task spec.")
+@option(
+    "--min-score", default=0.8, help="The score from which an output is an expected answer. Default: 0.8."
+)
+@option("--inputs-only", is_flag=True, help="Write every input and no answers, for a run with a judge.")
+@common.limits
+@common.as_json
+def cases(scenario: str, as_json: bool, **options: Any) -> None:
+    """Write recorded work as a data file that `run` reads, with identifiers replaced."""
+    found = common.watched(autoctx.cases, scenario, **options)
+    common.show(as_json, found, found.lines())

@@ -10,7 +10,7 @@ from collections.abc import Mapping
 
 from click import NoSuchOption, UsageError
 
-from autoctx.core.workspace import PREFIX
+from autoctx.core.settings import PREFIX
 from autoctx_runtime.errors import InputError
 
 # A key is a pattern for the command and the flag, such as "status --run-id". The first that matches holds.

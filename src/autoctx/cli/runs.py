@@ -50,7 +50,7 @@ def following(as_json: bool) -> Iterator["Listener"]:
             yield listen
     except Exception:
         if ended and not as_json:
-            from autoctx.reports.result import result_of
+            from autoctx.reports.result_query import result_of
 
             with suppress(AutoctxError, OSError):  # the error itself matters more
                 _show_ending(result_of(opened()[1], ended[-1]), sys.stderr)
@@ -247,7 +247,7 @@ def replay(run_id: str, generation: int | None, case: int, as_json: bool) -> Non
 @common.as_json
 def report(run_id: str | None, html: str | None, as_json: bool) -> None:
     """Print a run's report as Markdown, or write it as a web page."""
-    from autoctx.reports import result, run_files
+    from autoctx.reports import result_query, run_files
 
     if run_id is None and html:  # `report --html RUN`
         run_id, html = html, ""
@@ -257,7 +257,7 @@ def report(run_id: str | None, html: str | None, as_json: bool) -> None:
         return _write_page(run_id, html, as_json)
     db = opened()[1]
     text = run_files.report(db, run_id)
-    return common.show(as_json, asdict(result.result_of(db, run_id)) | {"report": text}, [text])
+    return common.show(as_json, asdict(result_query.result_of(db, run_id)) | {"report": text}, [text])
 
 
 def _write_page(name: str, file: str, as_json: bool) -> None:

@@ -16,25 +16,43 @@ from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.text import count
 
 if TYPE_CHECKING:
+    from autoctx.api.doctor import Diagnosis
     from autoctx.serve.guard import Token
 
 
-@app.command()
-@common.as_json
-def doctor(as_json: bool) -> None:
-    """Say what each role resolves to and why, and check the endpoints."""
-    found = api.doctor.diagnose(Workspace())
+def _routes_in_full(found: "Diagnosis") -> list[str]:
     alike: dict[str, list[str]] = {}
     for role, route in found.roles.items():
-        table = table_lines(
-            [(f"  {name}", value, f"({route.why[name]})") for name, value in route.parts.items()]
-        )
-        alike.setdefault("\n".join(table), []).append(role)
-    lines = [f"{', '.join(roles)}:\n{table}" for table, roles in alike.items()]
-    checks = table_lines(
-        [("ok" if check.ok else "FAILED", check.name, check.detail) for check in found.checks]
-    )
-    show(as_json, found, [*lines, "", *checks])
+        parts = [(f"  {name}", value, f"({route.why[name]})") for name, value in route.parts.items()]
+        alike.setdefault("\n".join(table_lines(parts)), []).append(role)
+    return [f"{', '.join(roles)}:\n{table}" for table, roles in alike.items()]
+
+
+def _routes_in_brief(found: "Diagnosis") -> list[str]:
+    """Give a line for each model, and then the variables that had a say."""
+    alike: dict[tuple[str, str], list[str]] = {}
+    for role, route in found.roles.items():
+        parts = route.parts
+        where = f" on {parts['provider']}, {parts['hosting']}" if "model" in parts else ", so no model"
+        origin = route.why.get("model") or route.why["provider"]
+        alike.setdefault((parts.get("model", parts["provider"]) + where, origin), []).append(role)
+    lines = [f"{', '.join(roles)}: {model} ({origin})" for (model, origin), roles in alike.items()]
+    origins = {origin for route in found.roles.values() for origin in route.why.values()}
+    others = sorted(one for one in origins - {origin for _, origin in alike} if one[0].isupper())
+    return lines + [f"Also read: {', '.join(others)}"] * bool(others)
+
+
+@app.command()
+@option("--verbose", is_flag=True, help="Show every check, and where each setting of each role comes from.")
+@common.as_json
+def doctor(verbose: bool, as_json: bool) -> None:
+    """Say which model each role gets, and check the keys, the endpoints and the install."""
+    found = api.doctor.diagnose(Workspace())
+    quiet = [check for check in found.checks if check.ok and check.routine and not verbose]
+    rows = [("ok" if one.ok else "FAILED", one.name, one.detail) for one in found.checks if one not in quiet]
+    rows += [("ok", "the install", f"{count(len(quiet), 'check')}; --verbose lists them")] * bool(quiet)
+    lines = [*(_routes_in_full if verbose else _routes_in_brief)(found), "", *table_lines(rows)]
+    show(as_json, found, lines)
     if not found.ok:
         raise AutoctxError(next(check.detail for check in found.checks if not check.ok))
 

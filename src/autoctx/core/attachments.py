@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from PIL.Image import Image
     from pypdf import PdfReader
 
-    from autoctx.core.workspace import Settings
+    from autoctx.core.settings import Settings
 
 IMAGE, PDF = "image", "PDF"
 PDF_TYPE = "application/pdf"

@@ -14,7 +14,7 @@ from typing import Any
 from autoctx.core import conversations
 from autoctx.core.attachments import Attachment
 from autoctx.core.errors import CallError
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 
 Values = dict[str, Any]
 """By column: a text, a list of messages, a reference to a file, or a list of those."""

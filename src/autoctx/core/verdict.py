@@ -152,7 +152,7 @@ class Audit:
         return self.state == "passed" or not heeded
 
     def describe(self) -> str:
-        who = f"the rules and {self.auditor}" if self.auditor else "the rules"
+        who = "autoctx's safety rules" + f" and {self.auditor}" * bool(self.auditor)
         what = {"timed_out": "timed out", "cancelled": "was cancelled", "error": "gave no verdict"}
         why = "; ".join([*(finding.describe() for finding in self.findings), *filter(None, [self.detail])])
         return f"the audit by {who} {what.get(self.state, self.state)}" + (f" ({why})" if why else "")
@@ -218,6 +218,11 @@ class Hold:
 def still_held(hold: Hold) -> str:
     """Write the note of a run that held no trial because this winner was waiting."""
     return f"the winner of trial {hold.trial} is still held, since {hold.describe()}"
+
+
+def risk(level: float) -> str:
+    """Put a trial's level into plain words."""
+    return f"with a {100 * level:.3g}% risk of a false win"
 
 
 def awaited_trial(note: str | None) -> int | None:

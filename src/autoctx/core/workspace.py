@@ -1,119 +1,21 @@
-"""A workspace: where it keeps its files, who may read them, and its settings.
+"""A workspace: where it keeps its files, who may read them, and which optional installs it has.
 
-Each setting comes from the environment or `.env`, and knows which. Files are private to their owner, since
-they hold users' rows and every answer. The optional installs are named here too, and libraries are kept from
-reporting to their makers. A disk that is read-only, has no permissions or is somebody else's is left as it
-is, and can still be read.
+Files are private to their owner, since they hold users' rows and every answer. A disk that is read-only, has
+no permissions or is somebody else's is left as it is, and can still be read.
 """
 
-import math
 import os
 import re
 import secrets
 import stat
-from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TypeVar
 
-from autoctx.core import dotenv_file
-from autoctx.core.limits import read_text
-from autoctx.core.old_settings import OLD_NAMES
+from autoctx.core.settings import (
+    Settings,
+)
 from autoctx_runtime.errors import InputError
-from autoctx_runtime.secrets import remember
-
-PREFIX = "AUTOCONTEXT_"
-Number = TypeVar("Number", int, float)
-Word = TypeVar("Word", bound=str)
-
-
-@dataclass(frozen=True)
-class Setting:
-    value: str
-    origin: str
-
-
-class Settings:
-    def __init__(
-        self, environ: Mapping[str, str], dotenv: Mapping[str, str | None] | None = None, root: Path = Path()
-    ) -> None:
-        self.root = root
-        """The folder that a path in a setting starts from."""
-        self.environ = dict(environ)
-        """The user's environment, for their agent and scorer."""
-        self._dotenv = dotenv or {}
-        self._flags: dict[str, Setting] = {}
-        remember(self.environ)
-        remember(self._dotenv)
-
-    def override(self, flag: str, value: str | None, *names: str) -> None:
-        """Let a flag that was given win over these settings."""
-        if value and value.strip():
-            self._flags |= {PREFIX + name: Setting(value.strip(), flag) for name in names}
-
-    def overridden(self, flag: str, value: str, *names: str) -> "Settings":
-        """Return a copy with that override, for a flag that concerns one scenario of several."""
-        other = Settings(self.environ, self._dotenv, self.root)
-        other._flags = dict(self._flags)
-        other.override(flag, value, *names)
-        return other
-
-    @classmethod
-    def load(cls, root: Path) -> "Settings":
-        path = root / ".env"
-        # A virtual environment may have that name too, and a password manager may serve it as a pipe.
-        text = read_text(path) if path.is_file() or path.is_fifo() else ""
-        return cls(os.environ, dotenv_file.variables(text, PREFIX), root)
-
-    def variable(self, *names: str) -> Setting | None:
-        """Return the first of these variables that is set; the environment wins over `.env`."""
-        for name in (*names, *(OLD_NAMES[new] for new in names if new in OLD_NAMES)):
-            if name in self._flags:
-                return self._flags[name]
-            for values, place in ((self.environ, ""), (self._dotenv, " in .env")):
-                if value := (values.get(name) or "").strip():
-                    return Setting(value, name + place)
-        return None
-
-    @property
-    def names(self) -> set[str]:
-        """The variables that are set."""
-        given = (*self.environ.items(), *self._dotenv.items())
-        return {name for name, value in given if (value or "").strip()}
-
-    def find(self, *names: str) -> Setting | None:
-        return self.variable(*(PREFIX + name for name in names))
-
-    def text(self, name: str, default: str) -> str:
-        return found.value if (found := self.find(name)) else default
-
-    def number(self, name: str, default: Number, least: Number) -> Number:
-        found = self.find(name)
-        if found is None:
-            return default
-        try:
-            value = type(default)(found.value)
-            if math.isfinite(value) and value >= least:
-                return value
-        except ValueError:
-            pass
-        kind = "a whole number" if isinstance(default, int) else "a number"
-        raise InputError(f"{found.origin} must be {kind} of at least {least}, not {found.value!r}.")
-
-    def flag(self, name: str, default: bool) -> bool:
-        yes, no = ("true", "1", "yes", "on"), ("false", "0", "no", "off")
-        found = self.find(name)
-        return default if found is None else one_of(found, yes + no) in yes
-
-
-def one_of(setting: Setting, choices: Sequence[Word]) -> Word:
-    for choice in choices:
-        if setting.value.lower() == choice:
-            return choice
-    raise InputError(f"{setting.origin} must be one of {', '.join(choices)}; it is {setting.value!r}.")
-
 
 _STUDENTS = ("llguidance", "safetensors", "tokenizers", "transformers")
 MODULES: dict[str, tuple[str, ...]] = {

@@ -12,8 +12,8 @@ import httpx
 from prime_sandboxes import APIClient, APIError, CreateSandboxRequest, SandboxClient, SandboxNotRunningError
 
 from autoctx.core.run import Executor, Rental
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.text import brief
-from autoctx.core.workspace import PREFIX, Settings
 from autoctx.executors.hosts import SCRIPT, Host
 from autoctx_runtime.errors import AutoctxError, InputError
 

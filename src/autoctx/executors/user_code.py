@@ -32,8 +32,8 @@ from urllib.parse import quote
 from autoctx.core import limits
 from autoctx.core.errors import CallError
 from autoctx.core.limits import read_json
+from autoctx.core.settings import Settings
 from autoctx.core.text import brief
-from autoctx.core.workspace import Settings
 from autoctx.executors import worker
 from autoctx.executors.process import (
     KEPT_STDERR,

@@ -17,7 +17,7 @@ from urllib.parse import urlsplit
 
 import h11
 
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 from autoctx.executors.process import in_background, proxy_bypass
 from autoctx.executors.redirect import redirecting
 from autoctx.gateway.apis import CHAT

@@ -15,13 +15,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
-from autoctx.core import limits, old_settings
+from autoctx.core import limits
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import CallError, Halt, RouteError
 from autoctx.core.model import Caps, Charge, Finished, Invocation, Reply, Request, Route
 from autoctx.core.run import Executor, RunConfig
+from autoctx.core.settings import DOLLARS, OFFLINE, PREFIX, Settings
 from autoctx.core.text import brief, storable
-from autoctx.core.workspace import PREFIX, Settings, Workspace, of_backend, require
+from autoctx.core.workspace import Workspace, of_backend, require
 from autoctx.executors.hosts import Done, Host, Job, Local, Ssh
 from autoctx.executors.process import Processes, invoke, within
 from autoctx.ledger.accounts import JOB, Accounts
@@ -224,15 +225,13 @@ def keep_old_limits(settings: Settings, route: Route, caps: Caps) -> None:
     """Refuse a hosted model where autocontext's own settings would have kept it from being called freely."""
     if route.local:
         return
-    if settings.flag(old_settings.OFFLINE, False):
+    if settings.flag(OFFLINE, False):
         raise InputError(
-            f"{PREFIX}{old_settings.OFFLINE} is set, and the {route.role}'s model, {route.model}, is not "
+            f"{PREFIX}{OFFLINE} is set, and the {route.role}'s model, {route.model}, is not "
             f"local. Unset it, or set {PREFIX}PROVIDER_HOSTING=local for a server of your own."
         )
-    if (dollars := settings.number(old_settings.DOLLARS, 0.0, 0.0)) and caps.max_usd is None:
-        raise InputError(
-            f"{PREFIX}{old_settings.DOLLARS} caps nothing here. Give --max-usd {dollars:g}, or unset it."
-        )
+    if (dollars := settings.number(DOLLARS, 0.0, 0.0)) and caps.max_usd is None:
+        raise InputError(f"{PREFIX}{DOLLARS} caps nothing here. Give --max-usd {dollars:g}, or unset it.")
 
 
 def check_route(settings: Settings, route: Route, caps: Caps) -> None:

@@ -11,7 +11,7 @@ from typing import TypeVar
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import Halt
 from autoctx.core.run import Executor, Rental, now
-from autoctx.core.workspace import Settings
+from autoctx.core.settings import Settings
 from autoctx.executors.hosts import Job, Unreached
 from autoctx.executors.prime import Prime, Unusable
 from autoctx.store import jobs

@@ -29,8 +29,9 @@ from autoctx.core.codec import decode, encode
 from autoctx.core.errors import Halt
 from autoctx.core.model import Route
 from autoctx.core.run import Executor
+from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief
-from autoctx.core.workspace import PREFIX, Workspace
+from autoctx.core.workspace import Workspace
 from autoctx.executors.process import Processes, in_background, proxy_bypass
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models

@@ -33,7 +33,8 @@ from autoctx.orchestration.server import Server, proxy_bypassed
 from autoctx.orchestration.task import handed, handing_over, headed
 from autoctx.orchestration.ui import UiReporter, flow_run, of_night, reporting
 from autoctx.reports.campaign import NightReport
-from autoctx.reports.result import RunResult, result_of
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import result_of
 from autoctx.runtime.campaign import NightRequest, Skipped, open_night
 from autoctx.runtime.context import Ending, RunContext, finish
 from autoctx.runtime.night import LiveNight

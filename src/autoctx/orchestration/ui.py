@@ -31,10 +31,10 @@ from autoctx.ledger.accounts import Stop
 from autoctx.orchestration.task import handed, heading
 from autoctx.reports import campaign
 from autoctx.reports.files import fenced
-from autoctx.reports.result import result_of
+from autoctx.reports.result_query import result_of
 from autoctx.reports.run_files import report
+from autoctx.runtime.allowance import share_done
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.plan import share_done
 from autoctx.search import playbook
 from autoctx.store import nights, runs, scenarios
 from autoctx.store.database import Database

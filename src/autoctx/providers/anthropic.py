@@ -8,7 +8,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from autoctx.core.attachments import PDF, File
 from autoctx.core.errors import CallError
 from autoctx.core.model import Reply, Request, Route, Usage
-from autoctx.core.workspace import Setting
+from autoctx.core.settings import Setting
 from autoctx.providers import client
 from autoctx.providers.prices import Costs, with_cost
 

@@ -13,8 +13,9 @@ from autoctx.core import limits
 from autoctx.core.attachments import PDF
 from autoctx.core.errors import CallError, RouteError
 from autoctx.core.model import Reply, Request, Route
+from autoctx.core.settings import PREFIX, Setting, Settings
 from autoctx.core.text import brief
-from autoctx.core.workspace import PREFIX, Setting, Settings, of_backend, require
+from autoctx.core.workspace import of_backend, require
 from autoctx.providers.agents import DIALECTS
 from autoctx.providers.routing import IN_PROCESS, VENDORS, api_key
 from autoctx_runtime.errors import InputError

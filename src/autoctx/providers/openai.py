@@ -16,7 +16,7 @@ from pydantic import BaseModel, NonNegativeInt, ValidationError
 from autoctx.core.attachments import PDF, PICTURE_TOKENS, File
 from autoctx.core.errors import CallError
 from autoctx.core.model import Reply, Request, Route, Usage
-from autoctx.core.workspace import PREFIX, Setting
+from autoctx.core.settings import PREFIX, Setting
 from autoctx.providers import client
 from autoctx.providers.prices import Costs, with_cost
 from autoctx_runtime.codec import JsonSchema, fits_enum

@@ -9,7 +9,7 @@ from urllib.parse import urlsplit
 
 from autoctx.core.judge import Panel
 from autoctx.core.model import AUDITOR, ROLES, Effort, Role, Route, Tier
-from autoctx.core.workspace import PREFIX, Setting, Settings, one_of
+from autoctx.core.settings import PREFIX, Setting, Settings, one_of
 from autoctx.providers import agents
 from autoctx.providers.agents import DIALECTS
 from autoctx_runtime.errors import InputError

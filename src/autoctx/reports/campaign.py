@@ -12,7 +12,8 @@ from autoctx.core.run import Status
 from autoctx.core.workspace import Workspace
 from autoctx.reports import files, trial_story
 from autoctx.reports.files import section
-from autoctx.reports.result import RunResult, advice, because, result_of
+from autoctx.reports.result import RunResult, advice, because
+from autoctx.reports.result_query import result_of
 from autoctx.reports.trial_story import Tried
 from autoctx.search.playbook import inline
 from autoctx.store import claims, nights, runs

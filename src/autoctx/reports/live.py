@@ -8,7 +8,7 @@ from typing import Literal
 
 from autoctx.core.changes import describe_change
 from autoctx.core.live import Scores, Tally, mean
-from autoctx.core.verdict import Decision, Verdict
+from autoctx.core.verdict import Decision, Verdict, risk
 from autoctx.gates import live as gate
 from autoctx.reports.result import advice
 from autoctx.reports.views import View
@@ -64,7 +64,7 @@ class LiveStatus(View):
         lines = [self.headline, f"Change: {self.change}."]
         if self.state == "running":
             lines += [f"So far: {self.verdict.describe().partition(': ')[2]}."]
-            lines += [f"Evidence: {self.progress:.0%} of what a promotion takes, at level {self.level:.3g}."]
+            lines += [f"Evidence: {self.progress:.0%} of what a promotion takes, {risk(self.level)}."]
         if self.wrong_bundle:
             lines += [
                 f"Not counted: {count(self.wrong_bundle, 'unit')} with another bundle than was assigned."

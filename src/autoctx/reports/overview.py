@@ -15,7 +15,8 @@ from autoctx.reports import campaign, trial_story
 from autoctx.reports.campaign import ENDINGS, NightReport, report_of
 from autoctx.reports.knowledge_files import History, history_of, playbook_path, rollback_target
 from autoctx.reports.live import LiveStatus, live_status
-from autoctx.reports.result import because, student_of
+from autoctx.reports.result import because
+from autoctx.reports.result_query import student_of
 from autoctx.reports.views import TrialView, View, trial_view
 from autoctx.scenarios import registry
 from autoctx.search import playbook

@@ -1,12 +1,14 @@
 """Writes the folder runs/<run_id>/, and the experiments of `evolve` or `train` as git commits.
 
-They go under refs/autoctx/, so no branch, index or file moves.
+The commits go under refs/autoctx/, so no branch, index or file moves. A report that tells of a winner is
+written again after each decision about it, or it would go on advising to use what was rolled back.
 """
 
 import json
 import re
 import shlex
 import subprocess
+from collections.abc import Collection
 from dataclasses import asdict, replace
 from datetime import datetime
 from pathlib import Path
@@ -17,13 +19,15 @@ from autoctx.core.codec import decode, encode
 from autoctx.core.examples import redacted_attempt
 from autoctx.core.run import Generation, RunConfig
 from autoctx.core.text import score
+from autoctx.core.verdict import awaited_trial
 from autoctx.core.workspace import Workspace
-from autoctx.reports import files, study_files
+from autoctx.reports import campaign, files, study_files, trial_story
 from autoctx.reports.files import EventLog
 from autoctx.reports.measures import NamedScore
-from autoctx.reports.result import RunResult, result_of
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import result_of, student_of
 from autoctx.search import playbook
-from autoctx.store import runs, scenarios
+from autoctx.store import nights, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.context import Context
@@ -190,3 +194,49 @@ def _stream(db: Database, run_id: str, refs: str, base: str, path: str, executab
     if state.draft not in marks:
         commit(f"earlier/{state.draft[:12]}", state.draft, start, "A draft of an earlier run")
     return "".join([*parts, f"reset {refs}/best\nfrom {marks[state.draft]}\n"]).encode()
+
+
+def write_reports(workspace: Workspace, db: Database, scenario: str, trial_ids: Collection[int]) -> None:
+    """Write the reports that tell of these trials. A live run or night writes its own as it ends."""
+    with db.transaction():
+        every = runs.of_kind(db, "improve")
+        own = {run.run_id: run for run in every if run.scenario == scenario}
+        tried = trial_story.of_runs(db, [*own])
+        told = {
+            run_id
+            for run_id, run in own.items()
+            if awaited_trial(run.note) in trial_ids or any(trial.id in trial_ids for trial in tried[run_id])
+        }
+        trainings = runs.with_event(db, "student_trained")
+        told |= {run_id for run_id in trainings if student_of(db, run_id).trial_run in told}
+        mornings = [
+            night
+            for night in nights.every(db)
+            if night.status != "running"
+            and (run := own.get(night.run_of(scenario)))
+            and (
+                run.run_id in told
+                or any(trial.id in trial_ids for trial in trial_story.held_over(db, night, run, scenario))
+            )
+        ]
+    for run in every:
+        if run.run_id in told and run.status != "running":
+            write_result(workspace, db, run.run_id)
+    for night in mornings:
+        campaign.write_report(workspace, db, night)
+
+
+def write_earlier_reports(workspace: Workspace, db: Database, run_id: str) -> None:
+    """Write the reports of the trials that this run finished for another, or whose winner it replaced."""
+    with db.transaction():
+        run, opening = runs.get(db, run_id), runs.state(db, run_id).opening
+        servings = scenarios.servings(db, run.scenario)
+        before = [serving for serving in servings if serving.created_at < run.created_at]
+        replaced = before and servings[-1].bundle != opening and scenarios.origin_of(before).trial
+        changed = [
+            trial.id
+            for trial in trials.of_scenario(db, run.scenario)
+            if trial.run_id != run_id and (trial.updated_at >= run.created_at or trial.id == replaced)
+        ]
+    if changed:
+        write_reports(workspace, db, run.scenario, changed)

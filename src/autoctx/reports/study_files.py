@@ -14,7 +14,7 @@ from autoctx.core.model import Reply
 from autoctx.core.run import Generation, RunConfig, prompt_step, role_key
 from autoctx.core.verdict import StudyResult
 from autoctx.reports import files
-from autoctx.reports.result import outcomes_of
+from autoctx.reports.result_query import outcomes_of
 from autoctx.search.playbook import inline
 from autoctx.store import claims, runs, scenarios
 from autoctx.store.database import Database

@@ -4,6 +4,7 @@ No view holds a sealed case or a single pair's scores. Only attempts on learn ca
 """
 
 import json
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from typing import Literal
@@ -15,9 +16,11 @@ from autoctx.core.codec import decode
 from autoctx.core.model import Caps, Spend
 from autoctx.core.run import GateDecision, Generation, Run
 from autoctx.core.verdict import Finding, Hold, MetricScale, Pair, Rule, Verdict
+from autoctx.core.workspace import Workspace
 from autoctx.gates import promotion, stats
 from autoctx.reports import trial_story
-from autoctx.reports.result import RunResult, advice, because, result_of
+from autoctx.reports.result import RunResult, advice, because
+from autoctx.reports.result_query import result_of
 from autoctx.reports.study_files import series_of, shapes_of
 from autoctx.scenarios.kernels.study import Measurement
 from autoctx.search.state import Search
@@ -336,3 +339,20 @@ def _shape_rows(db: Database, run_id: str) -> list[ShapeRow]:
         )
         for shape in shapes_of(series)
     ]
+
+
+FRESH_SECONDS = 15
+"""A run that is killed writes nothing, so a view has to lapse for that to show."""
+REST, LONGEST_REST = 9, 20.0
+"""After a poll, the next waits this many times as long as that one took, up to so many seconds."""
+
+
+def footprint(workspace: Workspace) -> list[tuple[int, int]]:
+    """Return a mark that changes with each write to the store or a playbook, and costs no look inside."""
+    store, marks = workspace.database, []
+    paths = [store.with_name(store.name + suffix) for suffix in ("", ".wal", ".journal")]
+    for path in [*paths, *sorted(workspace.knowledge.glob("*/playbook.md"))]:
+        with suppress(FileNotFoundError):
+            status = path.stat()
+            marks.append((status.st_mtime_ns, status.st_size))
+    return marks

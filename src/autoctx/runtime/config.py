@@ -11,15 +11,15 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 from pydantic import Field, field_validator
 
-from autoctx.core import old_settings
 from autoctx.core.codec import encode
 from autoctx.core.errors import refuse_key
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps, Role, Route
 from autoctx.core.options import RunOptions
 from autoctx.core.run import Definition, Executor, Mode, Rental, RunConfig
+from autoctx.core.settings import PREFIX, Settings, one_of, unfollowed_warnings
 from autoctx.core.verdict import AuditMode, MetricScale, Safeguards
-from autoctx.core.workspace import PREFIX, Settings, Workspace, one_of, require
+from autoctx.core.workspace import Workspace, require
 from autoctx.executors.user_code import words
 from autoctx.gates.budget import BUDGET
 from autoctx.ledger.models import check_route
@@ -185,7 +185,7 @@ def _round_size(settings: Settings, usual: int) -> int:
 
 def setting_notes(settings: Settings, config: RunConfig) -> list[str]:
     """Say which of the user's settings this run does not follow."""
-    notes, given = old_settings.warnings(settings.names), settings.number("MATCHES_PER_GENERATION", 0, 1)
+    notes, given = unfollowed_warnings(settings.names), settings.number("MATCHES_PER_GENERATION", 0, 1)
     if 0 < given < min(SMALLEST_ROUND, config.round_size):
         notes.append(
             f"{PREFIX}MATCHES_PER_GENERATION is {given}, too few to tell a gain from luck, so a round has "

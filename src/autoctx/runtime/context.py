@@ -10,14 +10,13 @@ from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, TypeVar
 
-from autoctx.core import old_settings
 from autoctx.core.case import Attempt, Case, by_unit
 from autoctx.core.codec import decode, encode, seeded
 from autoctx.core.errors import Halt, explained
 from autoctx.core.examples import redact
 from autoctx.core.model import Spend
-from autoctx.core.progress import Pace, Position, Progress
-from autoctx.core.run import RunConfig, Status, new_run_id
+from autoctx.core.run import Pace, Position, Progress, RunConfig, Status, new_run_id
+from autoctx.core.settings import unfollowed_warnings
 from autoctx.core.student import routing_of
 from autoctx.core.text import flag
 from autoctx.core.viewer import Viewer
@@ -26,11 +25,11 @@ from autoctx.ledger.accounts import Accounts, Stop
 from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Jobs, Models
 from autoctx.providers import routing
-from autoctx.reports.after_decision import write_earlier_reports
 from autoctx.reports.files import EventLog, Listener
 from autoctx.reports.knowledge_files import write_knowledge
-from autoctx.reports.result import RunResult, result_of
-from autoctx.reports.run_files import write_history, write_run
+from autoctx.reports.result import RunResult
+from autoctx.reports.result_query import result_of
+from autoctx.reports.run_files import write_earlier_reports, write_history, write_run
 from autoctx.runtime.config import create_run
 from autoctx.scenarios.base import RolloutRunner, Scenario
 from autoctx.search.proposers import Policy
@@ -288,7 +287,7 @@ def metered_run(
     with owning(db, run_id):
         create_run(db, run_id, kind, config, epoch)
         log = EventLog(workspace, db, run_id, listener)
-        for warning in () if kind == "design" else old_settings.warnings(workspace.settings.names):
+        for warning in () if kind == "design" else unfollowed_warnings(workspace.settings.names):
             log.warn(warning)  # a design is followed by a run, which says so itself
         try:
             with spending(log, config, started) as models:

@@ -25,8 +25,8 @@ from autoctx.providers import prices
 from autoctx.reports.campaign import NightReport, markdown, write_report
 from autoctx.reports.files import EventLog
 from autoctx.reports.run_files import write_run
+from autoctx.runtime.allowance import DEARER, expected_gain, next_trial, reserve
 from autoctx.runtime.context import Ending, RunContext, finish
-from autoctx.runtime.plan import DEARER, expected_gain, next_trial, reserve
 from autoctx.search.prompting import CAPS
 from autoctx.store import nights, runs, scenarios
 from autoctx.store.nights import Night

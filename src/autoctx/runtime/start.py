@@ -10,13 +10,12 @@ from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
-from autoctx.core import progress
 from autoctx.core.case import Case
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import explained
 from autoctx.core.model import Caps, Charge
 from autoctx.core.options import ResumeOptions, RunOptions, checked
-from autoctx.core.run import Run, RunConfig, new_run_id, now
+from autoctx.core.run import Run, RunConfig, new_run_id, now, shown
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.ledger.accounts import Stop
@@ -286,7 +285,7 @@ def _live(env: RunEnvironment, log: EventLog, config: RunConfig, scenario: Scena
         write_knowledge(log.workspace, log.db, config.definition.name)
         with spending(log, config, env.started, env.stop) as models:
             run = RunContext(config, scenario, models, log)
-            with nullcontext() if config.night else progress.shown(run.progress):  # a night's runs take turns
+            with nullcontext() if config.night else shown(run.progress):  # a night's runs take turns
                 yield run
     except KeyboardInterrupt:
         cut_short(Ending("interrupted", stopped=True))

@@ -23,9 +23,9 @@ from autoctx.core.examples import (
     shortened,
 )
 from autoctx.core.options import Examples
+from autoctx.core.settings import Settings
 from autoctx.core.strategy import StrategySpace
 from autoctx.core.text import brief
-from autoctx.core.workspace import Settings
 from autoctx_runtime.bundle import (
     ADVICE,
     ENTRIES,

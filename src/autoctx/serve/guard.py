@@ -17,7 +17,8 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-from autoctx.core.workspace import PREFIX, Settings, new_secret
+from autoctx.core.settings import PREFIX, Settings
+from autoctx.core.workspace import new_secret
 from autoctx.executors.process import in_background
 from autoctx_runtime.errors import AutoctxError, InputError
 

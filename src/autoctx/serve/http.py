@@ -38,8 +38,7 @@ from autoctx.reports.overview import (
     overview,
     scenario_view,
 )
-from autoctx.reports.polling import FRESH_SECONDS, LONGEST_REST, REST, footprint
-from autoctx.reports.views import RunView, TrialView, run_view
+from autoctx.reports.views import FRESH_SECONDS, LONGEST_REST, REST, RunView, TrialView, footprint, run_view
 from autoctx.runtime.live import Counted
 from autoctx.serve import guard, page, production
 from autoctx.serve.page import assets, media_type
@@ -316,7 +315,7 @@ ABOUT = "What the web page reads and does. No route gives a sealed case, its fee
 def create_app(workspace: Workspace) -> FastAPI:
     app = FastAPI(title="autoctx", version=VERSION, description=ABOUT, docs_url=None, redoc_url=None)
     app.state.shared = AppState(workspace)
-    app.include_router(router)
+    app.router.routes.extend(router.routes)  # `include_router` would build them all again, in seconds
     for path, name in _files().items():
         app.add_route(path, _sender(name), include_in_schema=False)
     for kind in (AutoctxError, RequestValidationError, HTTPException, Exception):

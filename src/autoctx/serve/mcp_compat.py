@@ -18,7 +18,7 @@ from autoctx.core.options import Backend, Gens
 from autoctx.core.text import brief
 from autoctx.packages import skill
 from autoctx.packages.package import TASK
-from autoctx.reports.result import result_of
+from autoctx.reports.result_query import result_of
 from autoctx.scenarios.judge.judge import TaskSpec
 from autoctx.scenarios.spec import Part, validated
 from autoctx.serve.mcp_tools import LEARNED, SCORES, Count, Object, Share, Texts, ToolContext, reads

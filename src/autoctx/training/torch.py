@@ -79,7 +79,7 @@ class TorchLearner:
     def losses(self, batch: Batch) -> list[float]:
         with torch.no_grad():
             each = F.cross_entropy(*self._logits(batch), reduction="none").cpu()
-        return [float(row.mean()) for row in each.split((batch.targets != IGNORED).sum(1).tolist())]
+        return [float(row.mean()) for row in torch.split(each, (batch.targets != IGNORED).sum(1).tolist())]
 
     def weights(self) -> Weights:
         """Return copies, since the next step changes the tensors in place."""

@@ -9,7 +9,7 @@ import shutil
 from pathlib import Path
 
 from autoctx.core.model import Route
-from autoctx.core.workspace import PREFIX, Setting, Settings
+from autoctx.core.settings import PREFIX, Setting, Settings
 from autoctx.providers.agents.base import Dialect, Environ
 from autoctx.providers.agents.claude import Claude
 from autoctx.providers.agents.codex import Codex

@@ -16,8 +16,8 @@ from typing import Any
 from autoctx.core.errors import CallError, RouteError
 from autoctx.core.limits import read_json
 from autoctx.core.model import Effort, Finished, Invocation, Request, Usage
+from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief
-from autoctx.core.workspace import PREFIX
 from autoctx_runtime.codec import JsonSchema
 
 Environ = Mapping[str, str]

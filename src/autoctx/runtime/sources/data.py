@@ -18,8 +18,9 @@ from autoctx.core.limits import read_text
 from autoctx.core.model import Role, Route
 from autoctx.core.options import Program, RunOptions
 from autoctx.core.prompts import PromptFile, markers_pair_up
+from autoctx.core.settings import PREFIX
 from autoctx.core.text import flag
-from autoctx.core.workspace import PREFIX, Workspace, folder_name
+from autoctx.core.workspace import Workspace, folder_name
 from autoctx.executors.programs import GIVEN
 from autoctx.packages import skill
 from autoctx.providers import routing

@@ -12,7 +12,8 @@ from autoctx.core.judge import Panel
 from autoctx.core.model import Role, Route
 from autoctx.core.options import FOR_AGENTS, FOR_ROWS, RunOptions
 from autoctx.core.run import Definition
-from autoctx.core.workspace import PREFIX, Workspace, folder_name
+from autoctx.core.settings import PREFIX
+from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.budget import Earlier, split
 from autoctx.providers import routing
 from autoctx.runtime.sources.data import AgentSource, Rows, load_data, refuse_unused, with_coding_agent

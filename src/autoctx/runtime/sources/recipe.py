@@ -8,13 +8,14 @@ from pathlib import Path
 from autoctx.core.case import Case
 from autoctx.core.codec import encode
 from autoctx.core.options import RunOptions, TrainOptions, checked
+from autoctx.core.settings import PREFIX
 from autoctx.core.student import held_out
 from autoctx.core.training import STARTS, Design, StudentSpec, read_recipe
-from autoctx.core.workspace import PREFIX, Workspace, installed_backend, of_backend, require
+from autoctx.core.workspace import Workspace, installed_backend, of_backend, require
 from autoctx.providers.local import pretrained
 from autoctx.reports.training_data import NO_STUDENT, records_of
+from autoctx.runtime.allowance import next_trial
 from autoctx.runtime.config import base_config, executor_of, routes_for
-from autoctx.runtime.plan import next_trial
 from autoctx.runtime.sources.load import Prepared, is_plugin, known_names, prepare
 from autoctx.runtime.sources.study import StudyRequest, read_source
 from autoctx.scenarios import registry

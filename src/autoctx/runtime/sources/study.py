@@ -16,8 +16,9 @@ from autoctx.core.codec import encode
 from autoctx.core.limits import read_text
 from autoctx.core.options import BenchOptions, Device, Dtype, EvolveOptions, Family, KernelFlags
 from autoctx.core.run import Executor
+from autoctx.core.settings import PREFIX
 from autoctx.core.text import storable
-from autoctx.core.workspace import PREFIX, Workspace
+from autoctx.core.workspace import Workspace
 from autoctx.executors.hosts import Job, Local, Ssh, Unreached
 from autoctx.executors.process import Processes
 from autoctx.executors.workdir import can_sandbox

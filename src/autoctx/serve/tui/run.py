@@ -16,12 +16,11 @@ from autoctx.core.workspace import Workspace
 from autoctx.reports.answers import generation_view
 from autoctx.reports.views import Point, RunView, run_view
 from autoctx.serve.tui import questions, wording
-from autoctx.serve.tui.curve import Curve, figure
 from autoctx.serve.tui.dialogs import Ask, ReadFlags, RunForm
 from autoctx.serve.tui.questions import Question, database
 from autoctx.serve.tui.screen import Following, Open, Subject
 from autoctx.serve.tui.text import Paragraph, facts, line, state
-from autoctx.serve.tui.widgets import Reader, Table
+from autoctx.serve.tui.widgets import Curve, Reader, Table, figure
 from autoctx_runtime.text import count
 
 

@@ -19,7 +19,7 @@ from textual.widgets import Footer, Static, TabbedContent, TabPane, Tabs
 from autoctx.core.errors import explained
 from autoctx.core.run import Run
 from autoctx.core.workspace import Workspace
-from autoctx.reports import polling
+from autoctx.reports import views
 from autoctx.reports.live import LiveStatus
 from autoctx.reports.views import TrialView
 from autoctx.serve.tui import questions
@@ -132,7 +132,7 @@ class Following(Screen[None], Generic[View]):
             self._wanted.clear()
             if self.is_current:
                 known = await self._poll(None if wanted else known)
-            rest = min(polling.REST * (time.monotonic() - began), polling.LONGEST_REST)
+            rest = min(views.REST * (time.monotonic() - began), views.LONGEST_REST)
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._wanted.wait(), max(rest, TICK_SECONDS))
 
@@ -143,7 +143,7 @@ class Following(Screen[None], Generic[View]):
         """
         slow = self.set_timer(SLOW_SECONDS, partial(self._trouble, "Waiting for the database…", "muted"))
         try:
-            mark = polling.footprint(self.workspace), int(time.time() / polling.FRESH_SECONDS)
+            mark = views.footprint(self.workspace), int(time.time() / views.FRESH_SECONDS)
             if mark != known:
                 self.call_later(self._take, await in_thread(self.read))
             return mark
