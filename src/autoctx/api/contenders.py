@@ -5,10 +5,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from autoctx.api.context import served_file
-from autoctx.api.evaluate import (
-    EvalSetup,
-    instructed,
-)
+from autoctx.api.evaluate import EvalSetup, instructed
 from autoctx.core.case import Outcome
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps
@@ -17,9 +14,7 @@ from autoctx.core.reach import unreached
 from autoctx.core.workspace import Workspace
 from autoctx.providers.agents import DIALECTS
 from autoctx.reports.ci_files import File
-from autoctx.reports.evaluations import (
-    WITHOUT,
-)
+from autoctx.reports.evaluations import WITHOUT
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent import AgentScenario
 from autoctx.scenarios.base import Scenario

@@ -12,9 +12,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
-from autoctx.core.settings import (
-    Settings,
-)
+from autoctx.core.settings import Settings
 from autoctx_runtime.errors import InputError
 
 _STUDENTS = ("llguidance", "safetensors", "tokenizers", "transformers")

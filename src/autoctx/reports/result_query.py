@@ -15,11 +15,7 @@ from autoctx.core.training import PLUGIN as RECIPE
 from autoctx.core.training import Training
 from autoctx.core.verdict import AXES, Lead, StudyResult, Transfer, reach_of
 from autoctx.reports import measures, trial_story
-from autoctx.reports.result import (
-    NOTHING_NEW,
-    RunResult,
-    StudentResult,
-)
+from autoctx.reports.result import NOTHING_NEW, RunResult, StudentResult
 from autoctx.store import claims, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.trials import Trial

@@ -12,13 +12,7 @@ from autoctx.core.verdict import risk
 from autoctx.gates import power, promotion
 from autoctx.gates.budget import Design
 from autoctx.providers import prices
-from autoctx.runtime.allowance import (
-    LARGE_GAIN,
-    SAVING_SHARE,
-    next_trial,
-    reserve,
-    ties_needed,
-)
+from autoctx.runtime.allowance import LARGE_GAIN, SAVING_SHARE, next_trial, reserve, ties_needed
 from autoctx.runtime.sources.load import Prepared
 from autoctx.scenarios.agent import AgentScenario
 from autoctx.scenarios.base import Scenario

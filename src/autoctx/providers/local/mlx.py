@@ -1,4 +1,4 @@
-"""Networks in MLX: the small transformer, as `torch_scratch` has it, and pretrained models that write."""
+"""Networks in MLX: the small transformer, as `torch.py` has it, and pretrained models that write."""
 
 from collections.abc import Sequence
 from pathlib import Path
