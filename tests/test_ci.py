@@ -475,3 +475,15 @@ def test_an_early_error_leaves_no_report_of_an_earlier_pass():
     with pytest.raises(autoctx.InputError, match="Cannot load"):
         autoctx.evaluate(rows(4), agent="nowhere:answer", **files)
     assert all("ended before it had a result" in Path(name).read_text() for name in ("j.xml", "m.md"))
+
+
+@pytest.mark.long
+def test_with_no_earlier_run_a_prompt_is_sent_as_its_users_code_sends_it(model):
+    model.think = lambda seen: Say("red")
+    data = write_csv(rows(24))
+    compared = autoctx.compare(data, "good.md", "plain.md")
+    autoctx.evaluate(data, prompt="wordy.md")
+    assert len(model.seen) == 3 * 24 and not any("response_format" in seen.body for seen in model.seen)
+    assert "schema" not in compared.agent
+    assert "with a schema of the labels" in autoctx.evaluate(data).agent
+    assert "response_format" in model.seen[-1].body

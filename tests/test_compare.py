@@ -63,12 +63,16 @@ def test_bundles_and_prompts_can_meet(prompts):
     assert (found.best, found.results[1].score) == ("served", found.results[2].score)
 
 
-def test_a_model_gets_each_prompt_with_the_same_schema(model, prompts):
+def test_a_model_gets_each_prompt_alone_or_with_the_schema_of_an_earlier_run(model, prompts):
     autoctx.compare(write_csv(ROWS), *prompts[:2], cases=3)
     assert [seen.body["messages"][0]["content"] for seen in model.seen] == ["Give the label."] * 3 + [
         "Kindly give the label."
     ] * 3
-    assert all("response_format" in seen.body for seen in model.seen)
+    assert not any("response_format" in seen.body for seen in model.seen)
+    autoctx.improve("data.csv", gens=0)
+    model.seen.clear()
+    autoctx.compare("data", *prompts[:2], cases=3)
+    assert ["response_format" in seen.body for seen in model.seen] == [True] * 6
 
 
 @pytest.mark.parametrize(

@@ -56,7 +56,7 @@ def test_when_every_row_passes_the_run_ends_and_says_why():
     answers = {row["text"]: row["label"] for row in ROWS}
     result, _ = improve(agent=lambda text, context: answers[text], gens=5)
     assert (result.stop_reason, result.generations_executed, result.verdict) == ("all_pass", 0, None)
-    assert "already passes" in result.summary()[0]
+    assert "nothing left to learn" in result.summary()[0]
 
 
 @pytest.mark.slow

@@ -69,6 +69,7 @@ class EvalSetup:
     db: Database
     prepared: Prepared
     options: RunOptions
+    has_prompt_files: bool = False
 
     @property
     def name(self) -> str:
@@ -98,7 +99,8 @@ class EvalSetup:
             return options.agent + swapped if options and options.agent else None, model
         first, *others = dict.fromkeys(route.model for route in routes)
         models = f"the model{'s' * bool(others)} {', '.join([first, *others])}"
-        return f"{models} ({routes[0].provider})", None if others else first
+        held = ", with a schema of the labels" * any(bundle.of("choices") for bundle in tested)
+        return f"{models} ({routes[0].provider}){held}", None if others else first
 
     def ci_files(self, kind: str, junit: File, markdown: File, inputs: Sequence[File]) -> CiFiles:
         """Check the reports' paths against the `inputs`, and the files that the scenario reads."""
@@ -109,8 +111,14 @@ class EvalSetup:
         return CiFiles(self.workspace, f"autoctx {kind} {self.name}", junit, markdown, read)
 
     def bundle(self, which: str) -> Bundle:
-        """Find a bundle. A scenario that has never been run serves its baseline."""
+        """Find a bundle. A scenario that has never been run serves its baseline.
+
+        There a prompt's file is sent alone, as the user's code sends it. A schema of the labels would hide a
+        prompt that has lost them, or that spoils the reply's form.
+        """
         baseline, saved = self.prepared.scenario.baseline(), scenarios.find(self.db, self.name)
+        if self.has_prompt_files and not saved:
+            baseline = baseline.without(*baseline.of("choices"))
         if which == "none" or (which == "served" and not saved):
             return baseline
         if which == "draft" and not saved:
@@ -243,7 +251,7 @@ def open_evaluation(
             raise
         prepared = prepared_as(options | {"name": UNSAVED})  # other unnamed rows have taken the usual name
     with closing(prepared.scenario):
-        yield EvalSetup(workspace, db, prepared, options)
+        yield EvalSetup(workspace, db, prepared, options, bool(originals))
 
 
 def _model(

@@ -89,7 +89,7 @@ def one_scenario(argument: str | None, flag: str | None) -> str:
 @argument("target", metavar="SCENARIO", required=False)
 @option("--scenario", "-s", help="The same as the argument.")
 @flags(RunOptions)
-@option("--dry-run", is_flag=True, help="Show the plan, its cost and the smallest gain it can confirm.")
+@option("--dry-run", is_flag=True, help="Show the plan, its cost and the gain that it is likely to confirm.")
 @common.as_json
 def run(target: str | None, scenario: str | None, dry_run: bool, as_json: bool, **options: Any) -> None:
     """Improve an agent, and serve the result if a trial confirms it.

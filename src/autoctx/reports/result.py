@@ -31,7 +31,7 @@ class StudentResult:
 STOP_REASONS = {
     "generations": "it ran the generations asked for",
     "plateau": "no further gain was likely",
-    "all_pass": "every learn case that was tried already passes, so there is nothing to learn from",
+    "all_pass": "every learn case that was tried passes, so there is nothing left to learn from",
     "unscored": "each attempt that did not pass was left unscored, so there is no failure to learn from",
     "no_proposals": "no proposer had a usable change left",
     "threshold": "the output met the threshold",
