@@ -109,7 +109,7 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Entry:
         run.bundle(candidate_digest),
     )
     if candidate in (incumbent, incumbent.teacher):
-        return Entry(incumbent.digest, doubt="no draft did better than the served version")
+        return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
     if objection := before_trial(run):
         return Entry(incumbent.digest, doubt=objection)
     if run.must_pass and (veto := must_pass_gate(run, candidate)):

@@ -34,9 +34,19 @@ class Wire:
     def __init__(self, app):
         self.app, self.down, self.loses_replies, self.open = app, False, 0, threading.Event()
         self.open.set()
+        self._in_use = threading.Lock()
+
+    def cut(self):
+        """Wait out a refresh in the background. A TestClient that is closed under a request never ends."""
+        with self._in_use:
+            self.down = True
 
     def ask(self, scenario, route, body=None):
         self.open.wait()
+        with self._in_use:
+            return self._carry(scenario, route, body)
+
+    def _carry(self, scenario, route, body):
         if self.down:
             raise ServerError("Cannot reach it.")
         reply = self.app.request(
@@ -60,6 +70,7 @@ def wire(monkeypatch):
     with TestClient(create_app(Workspace()), raise_server_exceptions=False) as app:
         monkeypatch.setattr(Server, "ask", (found := Wire(app)).ask)
         yield found
+        found.cut()
 
 
 def inputs():
