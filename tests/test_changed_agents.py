@@ -174,7 +174,8 @@ def test_evaluate_and_compare_use_and_name_todays_model(model, cli, monkeypatch)
     autoctx.evaluate("data")
     model.seen.clear()
     monkeypatch.setenv("AUTOCONTEXT_MODEL_COMPETITOR", "other")
-    assert "Agent: the model other (openai-compatible)." in cli("evaluate", "data").stdout
+    named = "Agent: the model other (openai-compatible), with a schema of the labels."
+    assert named in cli("evaluate", "data").stdout
     assert autoctx.compare("data", "none", "without").model == "other"
     assert {seen.body["model"] for seen in model.seen} == {"other"}
 
