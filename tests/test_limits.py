@@ -1,7 +1,10 @@
+import gc
 import json
 import re
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import polars
@@ -79,3 +82,22 @@ def test_a_reply_past_the_limit_is_charged_and_not_asked_for_again(provider, siz
 def test_the_web_api_takes_no_larger_request_than_a_package():
     client = TestClient(create_app(Workspace()))
     assert client.post("/api/scenarios/a/hints", content=b" " * (limits.PACKAGE + 1)).status_code == 413
+
+
+@pytest.mark.parametrize("read", [limits.read_python, limits.read_literal])
+def test_threads_can_read_python_at_once(read):
+    def at_depth(depth):
+        return at_depth(depth - 1) if depth else read(repr([[number] for number in range(100)]))
+
+    def give_way(phase, info):
+        time.sleep(0.0001)  # as a finalizer does, in the middle of a parse
+
+    thresholds = gc.get_threshold()
+    gc.callbacks.append(give_way)
+    gc.set_threshold(100, 10**6, 10**6)
+    try:
+        with ThreadPoolExecutor(4) as threads:
+            assert all(threads.map(at_depth, range(200)))
+    finally:
+        gc.set_threshold(*thresholds)
+        gc.callbacks.remove(give_way)

@@ -6,7 +6,6 @@ Nothing here knows the expected answer, so a reply cannot be read one way for on
 next. `labels` and `numerals` go on from here.
 """
 
-import ast
 import json
 import re
 import unicodedata
@@ -17,7 +16,7 @@ from dataclasses import dataclass, field
 from itertools import pairwise
 from typing import Any
 
-from autoctx.core.limits import read_json, shallow
+from autoctx.core.limits import read_json, read_literal, shallow
 from autoctx_runtime.text import normalise
 
 HEAD, TAIL = 2_000, 20_000
@@ -315,7 +314,7 @@ def _repaired(text: str) -> Iterator[object]:
     import json_repair
 
     with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-        yield read_json(json.dumps(ast.literal_eval(text)))
+        yield read_json(json.dumps(read_literal(text)))
         return
     with suppress(ValueError, RecursionError):
         if value := shallow(json_repair.loads(text)):

@@ -13,6 +13,7 @@ from dataclasses import dataclass, replace
 
 from autoctx.core import limits
 from autoctx.core.case import Attempt, Case
+from autoctx.core.limits import read_python
 from autoctx.core.model import Route
 from autoctx.core.text import cut, fenced_code, storable
 from autoctx.core.verdict import MetricScale
@@ -74,7 +75,7 @@ def edited(source: str, reply: str) -> str:
 
 def parsed(source: str) -> ast.Module:
     try:
-        return ast.parse(source)
+        return read_python(source)
     except SyntaxError as error:
         raise ValueError(f"line {error.lineno} is not Python: {error.msg}") from None
     except (RecursionError, MemoryError):

@@ -3,7 +3,6 @@
 It is stored in that form, so that a user's agent gets back what its own SDK takes.
 """
 
-import ast
 import json
 import re
 from collections.abc import Iterator
@@ -12,7 +11,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from autoctx.core.attachments import Attachment
-from autoctx.core.limits import read_json
+from autoctx.core.limits import read_json, read_literal
 
 Message = dict[str, Any]
 Piece = str | Attachment
@@ -36,7 +35,7 @@ def listed(cell: str) -> list[Any] | None:
 
 def _as_python(text: str) -> object:
     """Read a literal. An array from Parquet is written with no commas, and an item to a line."""
-    return ast.literal_eval(re.sub(r"(?<=[}'\"])\r?\n\s*(?=[{'\"])", ", ", text))
+    return read_literal(re.sub(r"(?<=[}'\"])\r?\n\s*(?=[{'\"])", ", ", text))
 
 
 def _as_message(item: Any) -> Any:

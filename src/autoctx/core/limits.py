@@ -4,9 +4,11 @@ docs/files.md lists the limits. Each is well above real use. It turns the wrong 
 a quick refusal.
 """
 
+import ast
 import json
 import os
 import re
+import threading
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -123,3 +125,17 @@ def shallow(value: Any) -> Any:
             return value
         level = [item for outer in nested for item in (outer.values() if isinstance(outer, dict) else outer)]
     raise ValueError(TOO_DEEP)
+
+
+_parsing = threading.Lock()
+"""Python 3.11 raises SystemError when two threads build a syntax tree at once."""
+
+
+def read_python(source: str | bytes) -> ast.Module:
+    with _parsing:
+        return ast.parse(source)
+
+
+def read_literal(text: str) -> object:
+    with _parsing:
+        return ast.literal_eval(text)

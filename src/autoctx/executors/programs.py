@@ -16,7 +16,7 @@ from itertools import filterfalse, pairwise
 from pathlib import Path
 
 from autoctx.core.errors import CallError
-from autoctx.core.limits import read_json
+from autoctx.core.limits import read_json, read_python
 from autoctx.executors.fingerprint import LIBRARIES, fingerprint
 from autoctx.executors.process import Processes
 from autoctx.executors.user_code import Command, GivenFunction, NamedFunction, names_function, scripts, words
@@ -91,7 +91,7 @@ def _has_shebang(path: Path) -> bool:
 
 def _python_imports(content: bytes, path: Path, roots: Sequence[Path]) -> Iterator[Path]:
     try:
-        tree = ast.parse(content)
+        tree = read_python(content)
     except (SyntaxError, ValueError):  # running it will say so
         return
     for node in ast.walk(tree):
