@@ -133,6 +133,8 @@ class Plan:
 class Sizes:
     """The usual tokens of an attempt, halfway through a run."""
 
+    start: int
+    """Of the context that the run starts from."""
     context: int
     input: int
     answer: int
@@ -148,7 +150,8 @@ def _sizes(prepared: Prepared, config: RunConfig) -> Sizes | None:
     expected = int(fmean([tokens(case.expected or "") for case in sample] or [0]))
     answer = JUDGED_TOKENS if scenario.judge else 20 + expected
     examples = 0 if scenario.options.examples == "none" else SHOWN_EXAMPLES * (given + answer)
-    return Sizes(start + min(max(start, LEAST_GROWTH) + examples, config.context_tokens // 2), given, answer)
+    growth = min(max(start, LEAST_GROWTH) + examples, config.context_tokens // 2)
+    return Sizes(start, start + growth, given, answer)
 
 
 def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int = 1) -> Plan:
@@ -312,7 +315,7 @@ def _agent(scenario: Scenario, sizes: Sizes | None) -> tuple[str, float | None]:
         name = f"the model {options.route.model}"
         answer = prices.cost(options.route, Usage(sizes.context + sizes.input, sizes.answer))
     if judge:
-        task = tokens(str(Context(scenario.baseline()))) + tokens(str(judge.rubric))
+        task = sizes.start + tokens(str(judge.rubric))
         one = prices.cost(judge.panel.judge, Usage(task + sizes.input + sizes.answer + 200, 150))
         if one is None:
             return name, None
@@ -322,9 +325,9 @@ def _agent(scenario: Scenario, sizes: Sizes | None) -> tuple[str, float | None]:
 
 def _role_cost(route: Route, sizes: Sizes | None) -> float | None:
     """Return the likely price of a role's call. Where the sizes are unknown, its room is half full."""
-    read = CAPS[route.tier] // 2
-    if sizes:  # feedback is about as long as an answer
-        read = min(
-            CAPS[route.tier], ROLE_FRAME + sizes.context + ROWS_READ * (sizes.input + 2 * sizes.answer)
-        )
+    room = CAPS[route.tier]
+    read = room // 2
+    if sizes:
+        attempt = sizes.input + 2 * sizes.answer  # feedback is about as long as an answer
+        read = min(room, ROLE_FRAME + sizes.context + ROWS_READ * attempt)
     return prices.cost(route, Usage(read, min(route.max_output_tokens, USUAL_REPLY)))
