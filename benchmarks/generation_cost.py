@@ -21,7 +21,7 @@ import psutil
 
 import autoctx
 from autoctx.core.codec import seeded
-from autoctx.core.viewer import Viewer
+from autoctx.core.examples import Viewer
 from autoctx.orchestration.server import embedded
 from autoctx.scenarios.games.grid_ctf import GridCtf
 

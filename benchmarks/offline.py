@@ -15,8 +15,9 @@ from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace
 from autoctx.gates.budget import split
 from autoctx.ledger.accounts import Accounts
+from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Ledger
-from autoctx.ledger.models import Jobs, Models
+from autoctx.ledger.models import Models
 from autoctx.reports.files import EventLog
 from autoctx.runtime import start
 from autoctx.runtime.config import configure

@@ -19,7 +19,7 @@ from autoctx.runtime.allowance import admit, expected_gain
 from autoctx.runtime.context import Ending, RunContext
 from autoctx.runtime.night import LiveNight, close_night
 from autoctx.store import runs
-from autoctx.tasks.model_choice import try_models
+from autoctx.tasks.model_choice import model_choice
 
 
 @flow(name="campaign", persist_result=False)
@@ -45,7 +45,8 @@ def work(night: LiveNight) -> Ending:
     try:
         while run := night.next_up():
             with _turn(night, run):
-                try_models(run)
+                if run.has_models_to_try:
+                    model_choice(run)
                 number = run.search.generation + 1
                 generation(run, number, admit(run, number, None).spare)
         for run in sorted(night.unfinished, key=expected_gain, reverse=True):

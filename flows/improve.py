@@ -33,8 +33,8 @@ from autoctx.tasks.audit import before_trial
 from autoctx.tasks.coach import proposers_of
 from autoctx.tasks.competitor import competitor
 from autoctx.tasks.curator import curator, translator
-from autoctx.tasks.model_choice import try_models
-from autoctx.tasks.tournament import judge_round, play_child
+from autoctx.tasks.model_choice import model_choice
+from autoctx.tasks.tournament import decide_child, play_child
 
 
 @flow(name="improve", persist_result=False)
@@ -68,14 +68,16 @@ def improve(
 
 
 def conclude(run: RunContext) -> Ending:
-    """Learn, and then hold the trial. A training has a procedure of its own around the same learning."""
+    """Learn, and then run the trial. A training has a procedure of its own around the same learning."""
     run.pace.stage, run.pace.start = "learning", run.position
     try:
         if run.procedure:
             from autoctx.flows.distil import PROCEDURES  # it loads numpy, which most runs do without
 
             return PROCEDURES[run.procedure](run, learn)
-        return Ending(learn(run), promotion(run))
+        stop_reason = learn(run)
+        why_no_trial = promotion(run)
+        return Ending(stop_reason, note=why_no_trial)
     except Halt as halt:
         return Ending.of_halt(halt)
 
@@ -86,7 +88,8 @@ def learn(run: RunContext) -> str:
     def generations() -> Ending:
         trial = next_trial(run.db, run.sealed, run.config, run.run_id)
         try:
-            try_models(run)
+            if run.has_models_to_try:
+                model_choice(run)
             while True:
                 number = run.search.generation + 1
                 generation(run, number, admit(run, number, trial).spare)
@@ -131,7 +134,7 @@ def generation(run: RunContext, number: int, spare: int) -> None:
     if state.child:
         play_child(run, state, state.child, spare - paid)
     if state.child:
-        state.kept, state.reason = judge_round(run, state)
+        state.kept, state.reason = decide_child(run, state)
     if not state.kept:
         require_answering_model(run)
     store_generation(run, state)

@@ -12,18 +12,19 @@ from autoctx.gates.budget import Design
 from autoctx.runtime import promote
 from autoctx.runtime.allowance import next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.terms import Terms, terms
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
 from autoctx.tasks.audit import after_trial, audit_and_release, before_trial
-from autoctx.tasks.qualifying import must_pass_gate, qualifying_round
-from autoctx.tasks.trial import interrupted_trial, open_trial, promotion_gate
+from autoctx.tasks.qualifying import Terms, must_pass_gate, qualifying_round, terms
+from autoctx.tasks.trial import interrupted_trial, open_trial, play_trial
 from autoctx_runtime.bundle import WORKED, Delta
 from autoctx_runtime.text import mark_of
 
 
 @dataclass(frozen=True)
-class Entry:
+class Qualification:
+    """What the learn cases say of a candidate: a veto, a doubt, or the terms and aim of its trial."""
+
     incumbent: str
     veto: str | None = None
     doubt: str | None = None
@@ -32,32 +33,32 @@ class Entry:
 
 
 def promotion(run: RunContext, audit_caps: Caps | None = None, aim: Aim | None = None) -> str | None:
-    """Hold the run's trial, and return why not if none was held.
+    """Run the trial and serve its winner. Return why there was no trial, if so.
 
     `audit_caps` frees what a campaign kept back for the audit. An `aim` is that of a trial for "no worse"
     which has been sized on learn cases already, and so needs no qualifying round.
     """
     run.pace.stage = "checking"
-    why = run.trial_rules.impossible or _hold_trial(run, audit_caps, aim)
+    why = run.trial_rules.impossible or _run_trial(run, audit_caps, aim)
     after_trial(run)
     return why
 
 
-def _hold_trial(run: RunContext, audit_caps: Caps | None, aim: Aim | None) -> str | None:
+def _run_trial(run: RunContext, audit_caps: Caps | None, aim: Aim | None) -> str | None:
     with _one_at_a_time(run):
         trial = _unfinished(run)
         if trial is None and (why := _earlier_winner(run)):
             return why
         if trial is None:
             candidate = _candidate(run)
-            entry = run.once(f"leg {run.leg}: entry", Entry, lambda: _qualify(run, candidate, aim))
-            if entry.doubt:
-                return entry.doubt
-            agreed = entry.terms or Terms(entry.incumbent)
-            trial = open_trial(run, entry.incumbent, agreed, candidate, entry.aim, entry.veto)
+            found = run.once(f"leg {run.leg}: entry", Qualification, lambda: _qualify(run, candidate, aim))
+            if found.doubt:
+                return found.doubt
+            agreed = found.terms or Terms(found.incumbent)
+            trial = open_trial(run, found.incumbent, agreed, candidate, found.aim, found.veto)
         if trial.state != "closed":
             run.emit("trial_started", f"Trial on sealed cases, {risk(trial.level)}.", level=trial.level)
-        promotion_gate(run, trial.id)
+        play_trial(run, trial.id)
         run.pace.stage = "checking"
         if trials.get(run.db, trial.id).held:
             run.accounts.caps = audit_caps or run.accounts.caps
@@ -77,7 +78,7 @@ def _candidate(run: RunContext) -> str:
 
 
 def _earlier_winner(run: RunContext) -> str | None:
-    """Return why no trial is held, if an earlier winner is still waiting.
+    """Return why there can be no trial, if an earlier winner is still waiting.
 
     Another trial against the same bundle would only use up a look at the sealed cases.
     """
@@ -102,18 +103,18 @@ def _unfinished(run: RunContext) -> Trial | None:
     return trial
 
 
-def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Entry:
+def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Qualification:
     db, config = run.db, run.config
     incumbent, candidate = (
         run.bundle(scenarios.served(db, run.name)),
         run.bundle(candidate_digest),
     )
     if candidate in (incumbent, incumbent.teacher):
-        return Entry(incumbent.digest, doubt="no draft did better than the served bundle")
+        return Qualification(incumbent.digest, doubt="no draft did better than the served bundle")
     if objection := before_trial(run):
-        return Entry(incumbent.digest, doubt=objection)
+        return Qualification(incumbent.digest, doubt=objection)
     if run.must_pass and (veto := must_pass_gate(run, candidate)):
-        return Entry(incumbent.digest, veto=veto)
+        return Qualification(incumbent.digest, veto=veto)
     for agreed in terms(run, incumbent, candidate):
         opponent = run.bundle(agreed.opponent)
         # A person may have pasted sealed rows into the playbook.
@@ -122,11 +123,11 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Entry:
         if doubt := _already_decided(run, opponent.digest, candidate.digest, design):
             continue
         if aim and agreed.margin > 0:
-            return Entry(incumbent.digest, terms=agreed, aim=aim)
+            return Qualification(incumbent.digest, terms=agreed, aim=aim)
         prospect = qualifying_round(run, opponent, candidate, design, agreed.margin)
         if not (doubt := prospect.doubt):
-            return Entry(incumbent.digest, terms=agreed, aim=prospect.aim)
-    return Entry(incumbent.digest, doubt=doubt)
+            return Qualification(incumbent.digest, terms=agreed, aim=prospect.aim)
+    return Qualification(incumbent.digest, doubt=doubt)
 
 
 def _already_decided(run: RunContext, incumbent: str, candidate: str, design: Design) -> str | None:

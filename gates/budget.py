@@ -1,7 +1,6 @@
 """The false-promotion budget, and the design of a trial within it.
 
-This splits cases into learn and sealed, and picks a trial's cases and level. It also shares a campaign's
-budget among scenarios, by learn cases alone.
+This splits cases into learn and sealed, and picks a trial's cases and level.
 
 A candidate can depend on sealed cases only through which earlier trials promoted. Those histories form a
 tree, and the shares below add up to at most the budget over any set of first mistakes in it.
@@ -10,7 +9,6 @@ tree, and the shares below add up to at most the budget over any set of first mi
 import math
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from statistics import fmean
 
 from autoctx.core.case import Case, by_unit
 from autoctx.gates.power import Differences, for_gain, pairs_needed, smallest_gain
@@ -30,12 +28,12 @@ def next_level(promoted: Iterable[bool], budget: float = BUDGET) -> float:
     return current / (j * (j + 1))
 
 
-def trial_level(campaign: Iterable[bool], sealed_set: Iterable[bool], share: float = BUDGET) -> float:
-    """Return the lower of the campaign's level and the sealed set's.
+def trial_level(own: Iterable[bool], sealed_set: Iterable[bool], share: float = BUDGET) -> float:
+    """Return the lower of the levels that the run's `own` trials and the sealed set's leave.
 
-    `share` is the part of its campaign's budget that this scenario has.
+    `share` is the run's part of the budget, which a night divides among its scenarios.
     """
-    return min(next_level(campaign, share), next_level(sealed_set))
+    return min(next_level(own, share), next_level(sealed_set))
 
 
 SEALED_SHARE = 0.4
@@ -122,13 +120,13 @@ def design(
     seed: int,
     looks: Mapping[str, Sequence[int]],
     promoted: Mapping[int, bool],
-    campaign: Sequence[int],
+    own: Sequence[int],
     share: float = BUDGET,
 ) -> Design:
     """Choose all sealed cases at their lifetime level, or only the unused ones, whichever can confirm more.
 
-    `looks` gives the earlier trials of each case's mark, `promoted` how every trial ended, and `campaign`
-    this campaign's own trials. Nothing here depends on a score.
+    `looks` gives the earlier trials of each case's mark, `promoted` how every trial ended, and `own` this
+    run's trials. Nothing here depends on a score.
     """
     units = [cases for _, cases in sorted(by_unit(sealed).items(), key=lambda item: digest(seed, item[0]))]
     unused = [unit for unit in units if not any(case.mark in looks for case in unit)]
@@ -136,7 +134,7 @@ def design(
     def over(chosen: list[list[Case]]) -> Design:
         chosen = chosen[:MOST_PAIRS]
         earlier = sorted({trial for unit in chosen for case in unit for trial in looks.get(case.mark, ())})
-        level = trial_level((promoted[t] for t in campaign), (promoted[t] for t in earlier), share)
+        level = trial_level((promoted[t] for t in own), (promoted[t] for t in earlier), share)
         return Design(chosen, level, earlier)
 
     return min(over(units), over(unused), key=lambda d: smallest_gain(len(d.units), d.level) or 2)
@@ -159,52 +157,3 @@ def surplus(trial: Design, gain: float, most: int, claimed: Collection[str]) -> 
         return []
     units = [unit for unit in trial.units[needed:] if unit[0].unit not in claimed][:most]
     return units if len(units) >= FEWEST_MOVED else []
-
-
-Amounts = Mapping[str, float]
-"""By the name of a cap."""
-
-FAVOUR = 4.0
-"""A scenario that is climbing gets up to this many times the share of one that is not."""
-STEEP = 0.1
-WINDOW = 4
-KEPT_AT_MOST = 0.5
-
-
-@dataclass(frozen=True)
-class Progress:
-    spent: Amounts
-    scores: Sequence[float]
-    """Of its parents in the last rounds, on cases that did not choose them."""
-
-
-def weight(scores: Sequence[float]) -> float:
-    """Return how much a scenario's recent rise favours it. One that has hardly begun gets the most."""
-    half = min(WINDOW, len(scores) // 2)
-    if half < 2:
-        return FAVOUR
-    rise = fmean(scores[-half:]) - fmean(scores[-2 * half : -half])
-    return 1 + (FAVOUR - 1) * min(1.0, max(0.0, rise / STEEP))
-
-
-def share(spent: Amounts, budget: Amounts) -> float:
-    """Return the largest share that it has used of any part of the budget."""
-    return max((spent[cap] / limit for cap, limit in budget.items() if limit > 0), default=0.0)
-
-
-def next_up(standings: Mapping[str, Progress], budget: Amounts) -> str:
-    """Return the scenario that is furthest behind its due."""
-    return min(
-        standings, key=lambda name: share(standings[name].spent, budget) / weight(standings[name].scores)
-    )
-
-
-def kept_back(needs: Mapping[str, Amounts], budget: Amounts) -> dict[str, dict[str, float]]:
-    """Return what each trial needs, cut down alike where that would leave too little to learn with."""
-    kept: dict[str, dict[str, float]] = {name: {} for name in needs}
-    for cap, limit in budget.items():
-        wanted = sum(need[cap] for need in needs.values())
-        scale = min(1.0, KEPT_AT_MOST * limit / wanted) if wanted else 0.0
-        for name, need in needs.items():
-            kept[name][cap] = scale * need[cap]
-    return kept

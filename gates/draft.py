@@ -108,7 +108,7 @@ def decide(needed: float, gain: float, must_pass_change: int, favoured: bool = F
     return False, f"{gain:+.3f} against its parent{short}"
 
 
-def judge(
+def decide_round(
     needed: float, differences: Sequence[float], must_pass_change: int, regression_change: int, burden: Burden
 ) -> tuple[bool, str]:
     """Decide on a child from its paired differences, and give the reason.

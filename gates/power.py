@@ -13,7 +13,7 @@ from functools import cache
 from statistics import NormalDist, fmean
 
 from autoctx.core.verdict import Aim
-from autoctx.gates.promotion import MOST_STAKE, Aimed, opening_stake
+from autoctx.gates.promotion import MOST_STAKE, AimedGambler, opening_stake
 
 Differences = Mapping[float, float]
 """How often each gain per stake occurs. Between passes and fails, those are the differences in score."""
@@ -73,7 +73,7 @@ def chance(differences: Differences, pairs: int, level: float) -> float:
 def fewest_pairs(level: float, edge: float = 1.0) -> int:
     """Return the wins of this size that a promotion takes: six clean ones at the first trial."""
     wins = math.ceil(-math.log(level) / math.log1p(MOST_STAKE * edge))
-    while not Aimed([edge] * wins, 0.0, wins, level, Aim(wins)).won:
+    while not AimedGambler([edge] * wins, 0.0, wins, level, Aim(wins)).won:
         wins += 1 + wins // 200
     return wins
 
@@ -99,7 +99,7 @@ def simulated(gain: float, pairs: int, level: float) -> float:
         return chance(shares, pairs, level)
     trials = min(SIMULATED_PAIRS // pairs, MOST_TRIALS)
     drawn = (rng.choices([*shares], [*shares.values()], k=pairs) for _ in range(trials))
-    return fmean(Aimed(differences, 0.0, pairs, level, Aim(pairs)).won for differences in drawn)
+    return fmean(AimedGambler(differences, 0.0, pairs, level, Aim(pairs)).won for differences in drawn)
 
 
 def aimed(edges: Sequence[float], pairs: int, level: float, may_narrow: bool) -> tuple[Aim, Differences]:

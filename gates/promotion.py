@@ -40,7 +40,7 @@ def opening_stake(edges: Sequence[float]) -> float:
     return round(min(max(stake, 0.0), MOST_OPENING), 2)
 
 
-class Aimed:
+class AimedGambler:
     """One gambler, who stakes what it takes to reach the goal by the last pair, and more on a clear gain.
 
     It bets that the mean of the differences is above `bar`. None of them is below `-aim.scale`.
@@ -99,7 +99,7 @@ class Aimed:
         return NormalDist().cdf((NormalDist().inv_cdf(share) + drift) / math.sqrt(1 + left / seen)) < GIVE_UP
 
 
-class Spread:
+class FixedGamblers:
     """Nine gamblers with fixed stakes, who pool their wealth. They need no aim.
 
     They bound every gain from above, and decide the stored trials that have no aim.
@@ -139,7 +139,7 @@ class Spread:
         return True
 
 
-def lower_bound(gambler: Aimed | Spread, rejected: float) -> float:
+def lower_bound(gambler: AimedGambler | FixedGamblers, rejected: float) -> float:
     """Return the highest mean that the gambler disproves, given one that it does or that cannot be."""
     kept = 1.0
     for _ in range(20):
@@ -199,9 +199,9 @@ def _counted(pairs: Sequence[Pair], rule: Rule) -> list[float]:
     return [max(least, min(1.0, p.difference / rule.clip)) for p in pairs]
 
 
-def _gambler(pairs: Sequence[Pair], rule: Rule) -> Aimed | Spread:
+def _gambler(pairs: Sequence[Pair], rule: Rule) -> AimedGambler | FixedGamblers:
     terms = _counted(pairs, rule), 0.0 - slack(rule.margin, rule.clip), rule.planned, rule.level
-    return Aimed(*terms, rule.aim) if rule.aim else Spread(*terms)
+    return AimedGambler(*terms, rule.aim) if rule.aim else FixedGamblers(*terms)
 
 
 def _plain_mean_agrees(pairs: Sequence[Pair], rule: Rule) -> bool:
@@ -219,11 +219,14 @@ def _plain_mean_agrees(pairs: Sequence[Pair], rule: Rule) -> bool:
 
 
 def decide(pairs: Sequence[Pair], rule: Rule) -> Decision:
-    """Decide a trial on its pairs so far; `inconclusive` means that it should go on."""
+    """Decide a trial on its pairs so far. `inconclusive` means that it should go on.
+
+    `promoted` means here only that it has won. It is stored as `held` until it is served.
+    """
     return _decision(pairs, rule, _gambler(pairs, rule))
 
 
-def _decision(pairs: Sequence[Pair], rule: Rule, gambler: Aimed | Spread) -> Decision:
+def _decision(pairs: Sequence[Pair], rule: Rule, gambler: AimedGambler | FixedGamblers) -> Decision:
     if under_floor(pairs, rule.floor):
         return "vetoed"
     if gambler.won and _plain_mean_agrees(pairs, rule):
@@ -234,7 +237,7 @@ def _decision(pairs: Sequence[Pair], rule: Rule, gambler: Aimed | Spread) -> Dec
 def progress(pairs: Sequence[Pair], rule: Rule) -> float:
     """Return how near the pairs came to a win: 1 or more for one, and the more the sooner it came."""
     gambler = _gambler(pairs, rule)
-    assert isinstance(gambler, Aimed)
+    assert isinstance(gambler, AimedGambler)
     return gambler.progress
 
 
@@ -246,11 +249,11 @@ def verdict(pairs: Sequence[Pair], rule: Rule) -> Verdict:
     effect = sum(differences) / len(differences) if differences else 0.0
     bar, clip = 0.0 - slack(rule.margin, rule.clip), rule.clip
     if decision != "promoted" and rule.aim and rule.aim.scale < 1:
-        gambler = Spread(differences, bar, rule.planned, rule.level)
+        gambler = FixedGamblers(differences, bar, rule.planned, rule.level)
     low = lower_bound(gambler, bar if decision == "promoted" else -1.0)
     if rule.aim and decision != "promoted":
         low = min(low, bar)
-    high = -lower_bound(Spread([-difference for difference in differences], 0.0, 0, rule.level), -1.0)
+    high = -lower_bound(FixedGamblers([-difference for difference in differences], 0.0, 0, rule.level), -1.0)
     low, high = min(low, effect), max(high, effect)
     reason = _reason(pairs, rule, decision)
     return Verdict(

@@ -17,7 +17,7 @@ from autoctx.core.student import Forecast, Routing
 from autoctx.core.verdict import Aim
 from autoctx.gates import budget, power, promotion
 from autoctx.gates.budget import Design
-from autoctx.gates.promotion import Aimed
+from autoctx.gates.promotion import AimedGambler
 from autoctx.gates.routing import Observed
 
 Array = np.typing.NDArray[np.float64]
@@ -126,7 +126,9 @@ def _staked(draws: Sequence[power.Differences], room: Room) -> tuple[Aim, float]
     repeats = min(SIMULATED_PAIRS // (pairs * len(draws)), MOST_REPEATS)
     trials = [rng.choices([*drawn], [*drawn.values()], k=pairs) for drawn in [*draws] * repeats]
     aims = [Aim(room.pairs, most=limit) for limit in STAKE_LIMITS]
-    wins = {aim: fmean(Aimed(t, 0.0, pairs, room.trial.level, aim).won for t in trials) for aim in aims}
+    wins = {
+        aim: fmean(AimedGambler(t, 0.0, pairs, room.trial.level, aim).won for t in trials) for aim in aims
+    }
     return max(wins.items(), key=lambda item: item[1])
 
 

@@ -4,12 +4,11 @@ import math
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
-from autoctx.core.case import Case, Cost
+from autoctx.core.case import Case, Cost, ModelCall
 from autoctx.core.judge import Panel, Rubric
 from autoctx.core.model import Route
 from autoctx.core.options import Examples
 from autoctx.core.prompts import PromptFile
-from autoctx.core.trace import ModelCall
 from autoctx.scenarios.data.table import Columns
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.codec import digest

@@ -39,7 +39,7 @@ from autoctx.executors.user_code import Command, GivenFunction, NamedFunction, n
 from autoctx.executors.worker import Arguments, Parameter
 from autoctx.gateway.billing import Billing
 from autoctx.gateway.server import Entrance, Gateway, Handler, Service, services_of
-from autoctx.gateway.startup import Startup
+from autoctx.gateway.session import Startup
 from autoctx.scenarios.agent_options import Answer, DataOptions, Functions
 from autoctx_runtime.context import Context
 from autoctx_runtime.text import normalise

@@ -17,13 +17,12 @@ from typing import TYPE_CHECKING, Literal
 
 from autoctx.core.case import Attempt, Case, Outcome
 from autoctx.core.errors import CallError
-from autoctx.core.examples import redact
+from autoctx.core.examples import Viewer, redact
 from autoctx.core.model import Charge, Route
 from autoctx.core.options import Examples
 from autoctx.core.strategy import StrategySpace
 from autoctx.core.student import routing_of
 from autoctx.core.verdict import Scale
-from autoctx.core.viewer import Viewer
 from autoctx.executors.process import within
 from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import Models
@@ -352,7 +351,7 @@ Turns = Sequence[tuple[Bundle, Case]]
 
 
 class RolloutRunner:
-    """Starts slowly: one call shows a wrong key, and a few more whether the agent ever answers."""
+    """Works out what each case is shown, and runs the rollouts: here, on Dask or on a remote host."""
 
     def __init__(self, scenario: Scenario, models: Models, viewer: Viewer, available: int) -> None:
         self.scenario, self.models, self.viewer = scenario, models, viewer
@@ -366,13 +365,18 @@ class RolloutRunner:
         return [(self.viewer(bundle, case), case) for bundle, case in turns]
 
     def play(self, turns: Turns) -> list[Outcome]:
+        """Attempt each case with its own bundle, all at once, as a trial does."""
         return self._gather(self.views(turns))
 
     def outcomes(self, bundle: Bundle, cases: Sequence[Case]) -> list[Outcome]:
+        """Attempt the cases with one bundle, starting slowly as `attempt` does."""
         return self.attempt(self.views([(bundle, case) for case in cases]))
 
     def attempt(self, shown: Turns) -> list[Outcome]:
-        """Run the rollouts, each case with exactly what it is shown."""
+        """Run the rollouts, each case with exactly what it is shown.
+
+        It starts slowly: one call shows a wrong key, and a few more whether the agent ever answers.
+        """
         outcomes: list[Outcome] = []
         for end in (FIRST_LOOK,) if self._remote else (1, FIRST_LOOK):  # each job may be a sandbox
             if not self._answering:

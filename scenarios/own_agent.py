@@ -15,7 +15,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from autoctx.core.case import Case, Cost
+from autoctx.core.case import Case, Cost, trace_text
 from autoctx.core.errors import CallError, Halt
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps, Charge
@@ -23,7 +23,6 @@ from autoctx.core.prompts import PromptFile
 from autoctx.core.reach import INSTRUCTIONS, MODEL, WHOLE, holds
 from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.text import brief
-from autoctx.core.trace import trace_text
 from autoctx.executors.process import Crash, fault, in_background
 from autoctx.gateway.billing import Billing
 from autoctx.gateway.session import Rollout, Session
@@ -170,7 +169,7 @@ class OwnAgent:
         bundle, stated, tries = self._with_prompts(bundle), self.options.usd_per_rollout, itertools.count()
         billing = Billing(models.caps.max_usd, covered=stated is not None)
         unknown = stated is None and billing.max_usd is None and not self._has_called
-        reserve = Charge(1, rollouts, usd=stated or 0.0, unpriced=int(unknown))
+        reserve = Charge(calls=1, rollouts=rollouts, usd=stated or 0.0, unpriced=int(unknown))
         scope = digest(self.options.agent_version, occasion)
         given = [
             one for one in self.options.columns.layout.values(case.input).values() if isinstance(one, str)
@@ -186,14 +185,17 @@ class OwnAgent:
             try:
                 answer = self._ask(session, rollout, seconds, models.settings)
             except CallError as error:
-                raise self._judged(error, tried) from error
+                raise self._classified(error, tried) from error
             if tried:
                 self._patience = RATE_LIMIT_RETRIES
             return answer, self._charge(answer, session, reserve, billing)
 
         fields = ",".join(envelope_like(case))
         key = rollout_key(
-            self.identity, bundle, case, occasion + self.options.reuse_key(case) + fields + self._route()
+            self.identity,
+            bundle,
+            case,
+            occasion + self.options.reuse_key(case) + fields + self._gateway_key(),
         )
         call = Call(key, AGENT, Answer, reserve, send, self.options.program_timeout, self._endpoint)
         try:
@@ -215,7 +217,7 @@ class OwnAgent:
     def _has_service(self) -> bool:
         return self._has_called or any(service.in_use for service in self._program.gateway.services)
 
-    def _route(self) -> str:
+    def _gateway_key(self) -> str:
         """Tell answers apart by what the gateway puts the prompts in place of, and by its prices."""
         held: list[object] = [*(file.text for file in self.options.prompts), *self.options.originals]
         held += [self.options.prices] if self.options.prices else []
@@ -286,7 +288,7 @@ class OwnAgent:
         added = (prompt_component(file.name, file.text) for file in missing)
         return Bundle((*added, *bundle.without(*twice).components))
 
-    def _judged(self, error: CallError, tried: int) -> CallError:
+    def _classified(self, error: CallError, tried: int) -> CallError:
         if isinstance(error, Crash) and REFUSAL.search(error.said):
             return CallError(str(error), refused=True)
         if error.wait is not None and tried >= self._patience:

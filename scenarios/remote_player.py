@@ -18,7 +18,8 @@ from autoctx.core.model import Caps, Charge
 from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace
 from autoctx.executors.hosts import Done, Job
-from autoctx.ledger.models import Harvest, Jobs, Models
+from autoctx.ledger.jobs import Harvest, Jobs
+from autoctx.ledger.models import Models
 from autoctx.ledger.remote import MemoryAccounts
 from autoctx.scenarios.agent import AgentScenario
 from autoctx.scenarios.base import Scenario

@@ -13,8 +13,8 @@ from autoctx.core.errors import CallError, Halt
 from autoctx.core.judge import JudgeCheck
 from autoctx.orchestration.task import step
 from autoctx.runtime import promote
+from autoctx.runtime.audit import audit_winner
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.promote import audit_winner
 from autoctx.runtime.transfer import crossings, try_crossing
 from autoctx.scenarios.base import Check
 from autoctx.scenarios.judge import checks
@@ -58,7 +58,7 @@ def check_judge(run: RunContext) -> JudgeCheck:
     judge, db = run.scenario.judge, run.db
     assert judge
     cases = sorted(run.learn_cycle, key=lambda case: case.id)[:SPECIMENS]
-    attempts = run.play(run.bundle(scenarios.get(db, run.name).baseline), cases)
+    attempts = run.play_learn(run.bundle(scenarios.get(db, run.name).baseline), cases)
     specimens = [(attempt.case, attempt.outcome.output) for attempt in attempts]
     try:
         found = checks.check(judge, specimens, memory.human_scores(db, judge.rubric), run.models)
@@ -82,7 +82,7 @@ def check_gain(run: RunContext, before: Bundle, after: Bundle) -> None:
     played = run.search.draft(after.digest)
     known = played.scores if played else {}
     cases = sorted(filter(usable, run.learn_cycle), key=lambda case: case.id not in known)[:COMPARED]
-    both = zip(run.play(before, cases), run.play(after, cases), strict=True)
+    both = zip(run.play_learn(before, cases), run.play_learn(after, cases), strict=True)
     pairs: list[tuple[Attempt, Attempt]] = [
         (a, b) for a, b in both if not (a.outcome.error or b.outcome.error)
     ]

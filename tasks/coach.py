@@ -1,4 +1,7 @@
-"""The coach proposes a small edit: a model's, a plain function's, or one that is waiting for its round."""
+"""The coach proposes a small edit: a model's, a plain function's, or one that is waiting for its round.
+
+No list names the proposers. `proposers_of` finds every subclass of `Proposer` in `tasks/` that has a `name`.
+"""
 
 import inspect
 import pkgutil

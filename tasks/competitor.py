@@ -1,4 +1,7 @@
-"""The competitor attempts learn cases and, where a strategy or a text plays, writes the next."""
+"""The competitor attempts learn cases. Where a strategy or a text plays, it also writes the next.
+
+That makes it a proposer, in the classes below, which `proposers_of` in `tasks/coach.py` finds.
+"""
 
 import re
 from dataclasses import replace
@@ -41,7 +44,7 @@ def competitor(run: RunContext, number: int, parent: Bundle, spare: int, wanted:
     played = [case for case in played if usable(case) and not case.must_pass]
     earlier = [case for case in played[: -2 * size] if draft.scores[case.id] < 1][-size:] if wanted else []
     known = earlier + played[-2 * size :]
-    attempts = run.play(parent, known + run.must_pass)
+    attempts = run.play_learn(parent, known + run.must_pass)
 
     taken = {case.id for case in (played if wanted else known)}
     fresh = [case for case in run.learn_cycle[: 4 * LONGEST_HUNT] if usable(case) and case.id not in taken]
@@ -56,7 +59,7 @@ def competitor(run: RunContext, number: int, parent: Bundle, spare: int, wanted:
         if found >= max(wanted, 1) or (found and hunted >= 2 * size):
             break
         block = min(size, max(wanted - found, 4)) if wanted else size
-        batch, fresh, hunted = run.play(parent, fresh[:block]), fresh[block:], hunted + block
+        batch, fresh, hunted = run.play_learn(parent, fresh[:block]), fresh[block:], hunted + block
         require_working([attempt.outcome for attempt in (attempts + batch if wanted else batch)[-size:]])
         attempts += batch
     return attempts

@@ -19,12 +19,11 @@ from autoctx.reports.measures import dollars
 from autoctx.runtime import lost_answers
 from autoctx.runtime.allowance import allowance, next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.terms import costs, saving
 from autoctx.scenarios.base import FIRST_LOOK, require_working
 from autoctx.scenarios.own_agent import NO_OTHER_MODEL
 from autoctx.search.state import Draft, unseen_by
 from autoctx.store import runs, scenarios
-from autoctx.tasks.qualifying import shortfall
+from autoctx.tasks.qualifying import costs, saving, shortfall
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import count
@@ -48,16 +47,10 @@ class Runner:
         return {"model": self.bundle.model, "score": mean, "cost": asdict(cost), "cases": cases}
 
     def play(self, run: RunContext, cases: list[Case]) -> None:
-        self.attempts += run.play(self.bundle, cases)
+        self.attempts += run.play_learn(self.bundle, cases)
 
     def is_clearly_behind(self, other: "Runner") -> bool:
         return convincing([theirs - ours for theirs, ours in zip(other.scores, self.scores, strict=True)])
-
-
-def try_models(run: RunContext) -> None:
-    """Put the chosen model into the draft, once in a run."""
-    if run.config.try_models and run.search.tried_model is None:
-        model_choice(run)
 
 
 @step("model-choice", "model choice")
@@ -85,7 +78,7 @@ def model_choice(run: RunContext) -> None:
         winner = _race(run, present, cheaper, cases)
         scores = {a.case.id: a.outcome.score for a in winner.attempts if a.outcome.score is not None}
         search.drafts, search.tried_model = [Draft(winner.bundle.digest, scores=scores)], winner.bundle.model
-        search.served_answers = lost_answers.held_by(run, present.attempts) if run.reflective else []
+        search.served_answers = lost_answers.answered_right(run, present.attempts) if run.reflective else []
         scenarios.save_bundle(db, winner.bundle, draft.digest, "model")
         run.emit("model_chosen", f"The search goes on with {search.tried_model}.", model=search.tried_model)
         _warn_of_few_rows(run, present, winner)

@@ -1,28 +1,151 @@
-"""Checks on learn cases whether a draft is worth a trial, since looks at sealed cases are scarce.
+"""Checks on learn cases whether a draft is worth a trial, and on what terms. Sealed cases are scarce.
 
-The must-pass gate can veto it. The qualifying round measures its lead on the served bundle, which gives the
-trial its aim, or tells the user how many rows would confirm it.
+A draft has to be better, or only no worse if it is cheaper: with another model, shorter prompts, fewer
+learned tokens, or a student that saves calls. The must-pass gate can veto it. The qualifying round measures
+its lead, which gives the trial its aim, or tells the user how many rows would confirm it.
 """
 
+from collections.abc import Sequence
 from copy import deepcopy
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import asdict, astuple, dataclass, replace
 from math import sqrt
-from statistics import fmean, pstdev
+from statistics import fmean, median, pstdev
 
-from autoctx.core.case import by_unit
+from autoctx.core.case import Attempt, Cost, by_unit, mean_cost
 from autoctx.core.reach import unreached
+from autoctx.core.student import routing_of
 from autoctx.core.verdict import Aim, Lead
 from autoctx.gates import draft, power, promotion, stats
 from autoctx.gates.budget import Design
 from autoctx.orchestration.task import step
 from autoctx.reports import measures
+from autoctx.reports.measures import dollars
 from autoctx.runtime.allowance import QUALIFYING_ROUNDS, allowance
 from autoctx.runtime.context import RunContext
 from autoctx.runtime.generation import Round, play_round
+from autoctx.search.curation import Amender
 from autoctx.search.state import unseen_by
-from autoctx.store import scenarios
+from autoctx.store import scenarios, trials
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.text import count
+
+MEASURED_ON = 200
+LEAST_SAVING = 0.05
+"""The least saving for which a run spends a trial unasked."""
+LEAST_SPEED_UP, LEAST_SECONDS = 0.25, 0.05
+"""Of an answer's time, where both models are free. Less could be the machine's load."""
+REFILL = 0.01
+"""The room that a retired entry leaves may be taken by a slightly longer one."""
+
+
+@dataclass(frozen=True)
+class Terms:
+    opponent: str
+    margin: float = 0.0
+    saving: str = ""
+
+
+def terms(run: RunContext, served: Bundle, candidate: Bundle) -> list[Terms]:
+    """Return the terms on which a trial may be held, the preferred first."""
+    if (least := run.trial_rules.least_gain) is not None:
+        return [Terms(served.digest, -least)]
+    better = [Terms(served.digest)]
+
+    def no_worse(saving: str) -> list[Terms]:
+        return [Terms(_last_proven(run, served), run.config.margin, saving)] if saving else []
+
+    added = {component.kind for component in candidate.changes_from(served)[0]}
+    if candidate.model != served.model:
+        return no_worse(_other_model(run, served, candidate)) or better
+    if saving := _routed(run, served, candidate):
+        return no_worse(saving)
+    if added - {"loading"} == {"prompt"}:  # a rewrite that mends something should be proven for that
+        return better + no_worse(_shorter(run, served, candidate))
+    return better if added - {"loading"} else no_worse(_pruned(run, served, candidate)) or better
+
+
+def costs(before: Sequence[Attempt], after: Sequence[Attempt]) -> tuple[Cost, Cost]:
+    """Return what an answer costs on each side, over the cases that both have answered.
+
+    The model's time is a median, since the first calls may have waited for it to load.
+    """
+    both = [(one.outcome, other.outcome) for one, other in zip(before, after, strict=False)]
+    both = [pair for pair in both if all(outcome.cost and not outcome.error for outcome in pair)]
+
+    def typical(side: int) -> Cost:
+        times = [cost.model_seconds for pair in both if (cost := pair[side].cost)]
+        return replace(mean_cost(pair[side] for pair in both) or Cost(), model_seconds=median(times or [0]))
+
+    return typical(0), typical(1)
+
+
+def saving(before: Cost, after: Cost) -> str:
+    """Describe what an answer saves, if that is worth a trial. Between free models it is time."""
+    if before.usd and after.usd is not None and after.usd <= (1 - LEAST_SAVING) * before.usd:
+        return f"an answer costs {dollars(after.usd)}, down from {dollars(before.usd)}"
+    slow, fast = before.model_seconds, after.model_seconds
+    if before.usd == after.usd == 0 and 0 < fast <= min((1 - LEAST_SPEED_UP) * slow, slow - LEAST_SECONDS):
+        return f"the model takes {fast:.2f} s for an answer, down from {slow:.2f} s"
+    return ""
+
+
+def _other_model(run: RunContext, served: Bundle, candidate: Bundle) -> str:
+    sample = run.learn_cycle[: run.config.round_size]
+    return saving(*costs(run.play_learn(served, sample), run.play_learn(candidate, sample)))
+
+
+def _shorter(run: RunContext, served: Bundle, candidate: Bundle) -> str:
+    before, after = (sum(prompt.tokens for prompt in b.of("prompt")) for b in (served, candidate))
+    least = LEAST_SAVING if run.config.candidate is None else 0.0
+    if after >= before or after > (1 - least) * before or candidate.learned_tokens > served.learned_tokens:
+        return ""
+    return f"the prompts go from {before:,} to {after:,} tokens"
+
+
+def _pruned(run: RunContext, served: Bundle, candidate: Bundle) -> str:
+    sample = run.learn_cycle[:MEASURED_ON]
+    before, after = (
+        fmean(run.viewer(b, case).learned_tokens for case in sample) for b in (served, candidate)
+    )
+    saved = 1 - after / (before or 1)
+    asked_for = run.config.candidate is not None
+    smaller = saved > 0 or (candidate.learned_tokens < served.learned_tokens and saved > -REFILL)
+    if not (before and smaller and (asked_for or saved >= LEAST_SAVING)):
+        return ""
+    return (
+        f"learned tokens go from {before:,.0f} to {after:,.0f} per query, "
+        f"and from {served.learned_tokens:,} to {candidate.learned_tokens:,} stored"
+    )
+
+
+def _routed(run: RunContext, served: Bundle, candidate: Bundle) -> str:
+    """Describe what a new student saves, if that is worth a trial."""
+    before, after = routing_of(served), routing_of(candidate)
+    if after is None or not run.trial_rules.student_saves or candidate.teacher != served.teacher:
+        return ""
+    was = before.share if before else 0.0
+    saving = (
+        f"the teacher is called for {1 - after.share:.0%} of held-out learn cases, down from {1 - was:.0%}"
+    )
+    return saving if after.share - was >= LEAST_SAVING else ""
+
+
+def _last_proven(run: RunContext, served: Bundle) -> str:
+    """Return the last bundle that won outright.
+
+    Against the served bundle itself, one prune after another could each lose the margin. Rows and
+    identifiers that have left the served bundle since then leave that one too.
+    """
+    origin = scenarios.origin_of(scenarios.servings(run.db, run.name))
+    trial = trials.get(run.db, origin.trial) if origin.trial is not None else None
+    if not (trial and trial.margin > 0):
+        return served.digest
+    if origin.bundle == served.digest:
+        return trial.incumbent
+    proven = Amender(run.db, run.name).amended(run.bundle(trial.incumbent))
+    scenarios.save_bundle(run.db, proven, trial.incumbent, "amend")
+    return proven.digest
+
 
 MOST_ROUNDS = 5
 CONVINCED = 0.9
@@ -31,7 +154,7 @@ CONVINCED = 0.9
 @step("must-pass-gate", "must-pass gate")
 def must_pass_gate(run: RunContext, candidate: Bundle) -> str | None:
     """Return the reason for a veto, if there is one."""
-    played = run.play(candidate, run.must_pass)
+    played = run.play_learn(candidate, run.must_pass)
     return promotion.broken_must_pass([attempt.case for attempt in played if not attempt.outcome.passed])
 
 

@@ -16,13 +16,13 @@ from autoctx.core.text import brief, storable
 from autoctx.runtime.context import RunContext
 from autoctx.runtime.generation import GenerationState
 from autoctx.runtime.proposer import Proposal, Proposer, send
-from autoctx.runtime.terms import LEAST_SAVING
 from autoctx.search import prompting
 from autoctx.search.curation import QUOTES_A_ROW, Rules
 from autoctx.search.evidence import Item, records_of
 from autoctx.search.state import Search
 from autoctx.tasks.coach import SUCCESSES, briefing, coach_step
 from autoctx.tasks.curator import rules_for
+from autoctx.tasks.qualifying import LEAST_SAVING
 from autoctx_runtime.bundle import Bundle, Component, Delta, prompt_component
 from autoctx_runtime.context import Context
 from autoctx_runtime.text import tokens, words_of

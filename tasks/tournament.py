@@ -9,9 +9,8 @@ from copy import copy
 from dataclasses import replace
 
 from autoctx.core.case import Case, mean_score
-from autoctx.core.examples import redact
+from autoctx.core.examples import closest_first, redact
 from autoctx.core.text import brief
-from autoctx.core.viewer import closest_first
 from autoctx.gates import draft
 from autoctx.gates.draft import Replay
 from autoctx.orchestration.task import pure_step, step
@@ -155,7 +154,7 @@ def play_child(run: RunContext, state: GenerationState, child: Bundle, spare: in
         state.round, state.cursor = _contest(run, state, state.child, spare)
 
 
-def judge_round(run: RunContext, state: GenerationState) -> tuple[bool, str]:
+def decide_child(run: RunContext, state: GenerationState) -> tuple[bool, str]:
     """Return whether the child stays among the drafts, and why."""
     played, needed = state.round, draft.threshold(run.config.gate, run.config.min_delta, run.search.stalled)
     changes = played.must_pass_change, played.regression_change
@@ -183,4 +182,4 @@ def draft_gate(
     regression_change: int,
     burden: draft.Burden,
 ) -> tuple[bool, str]:
-    return draft.judge(needed, differences, must_pass_change, regression_change, burden)
+    return draft.decide_round(needed, differences, must_pass_change, regression_change, burden)

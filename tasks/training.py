@@ -18,10 +18,10 @@ from autoctx.providers.local.pretrained import student_of
 from autoctx.reports import training_data
 from autoctx.runtime.allowance import allowance, next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.terms import LEAST_SAVING, terms
 from autoctx.scenarios.base import require_working, said
 from autoctx.scenarios.studies.recipe import RecipeStudy
 from autoctx.store import claims, runs, scenarios
+from autoctx.tasks.qualifying import LEAST_SAVING, terms
 from autoctx_runtime.bundle import Bundle, Delta
 from autoctx_runtime.text import count
 
@@ -116,7 +116,7 @@ def _compare(run: RunContext, model: str) -> Comparison:
     root, teacher = run.log.workspace.root, run.bundle(run.config.candidate or "").teacher
     most = int(min(MOST_CASES, max(allowance(run).rollouts / 6, routing.FEWEST_CASES)))
     held, student = [*filter(held_out, run.learn_cycle)][:most], student_of(root, model)
-    theirs, ours = run.play(teacher, held), run.play(paired(teacher, Routing(model)), held)
+    theirs, ours = run.play_learn(teacher, held), run.play_learn(paired(teacher, Routing(model)), held)
     require_working([attempt.outcome for attempt in theirs])
     seen: dict[Case, Observed] = {}
     for case, mine, other in zip(held, ours, theirs, strict=True):
@@ -160,7 +160,7 @@ def _for_its_trial(
         return routes[0], None
     observed = [*seen.values()]
     if agreed.opponent != teacher.digest:
-        theirs = run.play(run.bundle(agreed.opponent), [*seen])
+        theirs = run.play_learn(run.bundle(agreed.opponent), [*seen])
         observed = [replace(seen[attempt.case], opponent=attempt.outcome.score) for attempt in theirs]
     trial = next_trial(run.db, run.sealed, run.config, run.run_id)
     left = allowance(run).rollouts - len(run.must_pass)

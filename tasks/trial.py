@@ -1,10 +1,9 @@
 """The trial on sealed cases: the only way, short of force, for something learned to be served.
 
-`promotion_gate` plays pairs until `gates/promotion.py` decides. A winner is checked for answers that it
-ruins, and is held for `runtime/promote.py` to serve.
+`play_trial` plays pairs until `gates/promotion.py` decides. A winner is checked for answers that it ruins,
+and is stored as held, for `runtime/promote.py` to serve.
 """
 
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import chain
@@ -14,23 +13,19 @@ from typing import get_args
 from autoctx.core.case import Case, Outcome, by_unit
 from autoctx.core.codec import seeded
 from autoctx.core.errors import Halt
-from autoctx.core.examples import redact
 from autoctx.core.reach import unreached
 from autoctx.core.run import now
-from autoctx.core.text import brief
 from autoctx.core.verdict import Aim, AuditMode, Pair, Verdict
 from autoctx.gates import promotion
-from autoctx.gates.audit import Part, Tally, worth_watching
 from autoctx.orchestration.task import step
 from autoctx.runtime import promote
 from autoctx.runtime.allowance import allowance, next_trial
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.terms import Terms
+from autoctx.runtime.lost_answers import ruins
 from autoctx.scenarios.base import require_working
-from autoctx.scenarios.data import scorers
-from autoctx.search.state import unseen_by
 from autoctx.store import cases, runs, scenarios, trials
 from autoctx.store.trials import Trial
+from autoctx.tasks.qualifying import Terms
 
 SHORT_BLOCK = 10
 """Pairs, which can just confirm a very large gain. Each later block adds half."""
@@ -51,74 +46,6 @@ def wins_stopped(pairs: Sequence[Pair], units: Sequence[Sequence[Case]], rollout
     total, since = sum(won), sum(won[len(won) - later :])
     ways = sum(comb(total, wins) * comb(len(won) - total, later - wins) for wins in range(since + 1))
     return ways / comb(len(won), later) < FALSE_ALARMS  # Fisher's exact test
-
-
-MOST_PROBES, MOST_NAMED = 200, 3
-
-
-class _Watch:
-    def __init__(self, run: RunContext, trial: Trial, rows: Sequence[Case]) -> None:
-        self._run, self._both = (
-            run,
-            [run.bundle(trial.incumbent), run.bundle(trial.candidate)],
-        )
-        self.parts = {case.id: [Part(*part) for part in run.scenario.answer_parts(case)] for case in rows}
-        watched = worth_watching(part for parts in self.parts.values() for part in parts)
-        self.tallies = {part: Tally() for part, _ in watched.most_common()}
-        self._wrongly: Counter[str] = Counter()
-
-    def play(self, rows: Sequence[Case]) -> None:
-        cases.mark_seen(self._run.db, (case.mark for case in rows if case.trial is None))
-        found = iter(self._run.runner.play([(bundle, case) for case in rows for bundle in self._both]))
-        for case, before, after in zip(rows, found, found, strict=True):
-            if before.score is None or after.score is None:
-                continue
-            self._wrongly[scorers.normal_form(before.output[:200])] += not before.passed
-            for part in (part for part in self.parts[case.id] if part in self.tallies):
-                self.tallies[part].add(part.is_right(before), part.is_right(after))
-        for part, tally in self.tallies.items():
-            tally.guessed = bool(part.value) and (
-                bool(part.field) or self._wrongly[part.value] > tally.before
-            )
-
-
-def ruins(run: RunContext, trial: Trial, played: Sequence[Case], unplayed: Sequence[Case]) -> str:
-    """Name what the winner ruins, if anything. The trial's own answers are remembered, and cost nothing."""
-    if not any(map(run.scenario.answer_parts, played)):
-        return ""
-    unseen = unseen_by([run.bundle(trial.incumbent), run.bundle(trial.candidate)], run.learn)
-    played, spare = ([replace(case, trial=trial.id) for case in side] for side in (played, unplayed))
-    spare += filter(unseen, run.learn_cycle)
-    watch, left = _Watch(run, trial, [*played, *spare]), MOST_PROBES
-    holders: dict[Part, list[Case]] = {}
-    for case in reversed(spare):
-        for part in watch.parts[case.id]:
-            holders.setdefault(part, []).append(case)
-    batch, done, cut_short = played if watch.tallies else [], set[str](), False
-    try:
-        while batch:
-            watch.play(batch)
-            done.update(case.id for case in batch)
-            doubts = sorted(
-                (p for p, t in watch.tallies.items() if t.in_doubt), key=lambda p: -watch.tallies[p].losses
-            )
-            wanted = (
-                next((c for c in reversed(holders.get(part, [])) if c.id not in done), None)
-                for part in doubts
-            )
-            batch = list(dict.fromkeys(filter(None, wanted)))[:left]
-            left -= len(batch)
-    except Halt as halt:
-        if halt.on_request:
-            raise
-        cut_short = True  # then two losses and not one right answer are enough to ask a person
-    found = [
-        f"{redact(brief(part.describe(), 100))} "
-        f"(right on {tally.after} of {tally.rows} rows, down from {tally.before})"
-        for part, tally in watch.tallies.items()
-        if tally.ruined or (cut_short and tally.has_fallen and tally.losses > 1 and not tally.after)
-    ]
-    return ", ".join(found[:MOST_NAMED]) + f" and {len(found) - MOST_NAMED} more" * (len(found) > MOST_NAMED)
 
 
 def interrupted_trial(run: RunContext) -> Trial | None:
@@ -189,7 +116,8 @@ def _verdict(run: RunContext, trial: Trial, pairs: list[Pair]) -> Verdict:
 
 
 @step("promotion-gate", "promotion gate")
-def promotion_gate(run: RunContext, trial_id: int) -> None:
+def play_trial(run: RunContext, trial_id: int) -> None:
+    """Play a trial's pairs until the test decides, and store the verdict. A cap only pauses it."""
     db = run.db
     trial, pairs = trials.get(db, trial_id), trials.pairs(db, trial_id)
     if trial.state == "closed":

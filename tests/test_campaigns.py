@@ -15,8 +15,8 @@ from support import command_agent, database, rows, two_tasks, write_campaign, wr
 import autoctx
 from autoctx.api import campaigns, workspace
 from autoctx.core.workspace import Workspace
-from autoctx.gates import budget
-from autoctx.gates.budget import Progress
+from autoctx.gates import shares
+from autoctx.gates.shares import Progress
 from autoctx.runtime import campaign
 from autoctx.runtime.campaign import NightRequest, Skipped
 from autoctx.runtime.start import RunEnvironment
@@ -111,7 +111,7 @@ def test_what_is_climbing_gets_more_turns_than_what_is_flat():
             name: Progress({"max_calls": 10 * n}, [scores[name](i) for i in range(n)])
             for name, n in turns.items()
         }
-        turns[budget.next_up(standings, {"max_calls": 400})] += 1
+        turns[shares.next_up(standings, {"max_calls": 400})] += 1
     assert turns == {"climbing": 32, "flat": 8}
 
 

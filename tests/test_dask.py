@@ -112,14 +112,18 @@ def test_a_night_on_a_local_cluster_plays_a_game_as_this_process_does(cli, monke
 
 
 def test_a_worker_taken_for_dead_gets_no_claim_but_its_late_result_counts(here):
-    desk, wanted = ClaimServer(), Claim(-1, "k", "test", Charge(1, 1, usd=1.0))
+    desk, wanted = ClaimServer(), Claim(-1, "k", "test", Charge(calls=1, rollouts=1, usd=1.0))
     with desk.open_for("b", open_ledger().accounts):
         desk.serve(Ask("b", "first", 0, "begin"))
         claim = desk.serve(Ask("b", "first", 1, "claim", wanted)).claim
         desk.serve(Ask("b", "second", 0, "begin"))
         assert "another worker" in desk.serve(Ask("b", "first", 2, "claim", wanted)).error
-        result = Result(claim.number, "k", "done", '"ok"', Charge(1, 1, usd=0.5))
+        result = Result(claim.number, "k", "done", '"ok"', Charge(calls=1, rollouts=1, usd=0.5))
         for serial in (3, 4):  # a claim is used once
             desk.serve(Ask("b", "first", serial, "commit", result=result))
         assert desk.serve(Ask("b", "second", 1, "claim", wanted)).result.value == '"ok"'
-    assert claims.total(database(), "r") == claims.recomputed_total(database(), "r") == Charge(1, 1, usd=0.5)
+    assert (
+        claims.total(database(), "r")
+        == claims.recomputed_total(database(), "r")
+        == Charge(calls=1, rollouts=1, usd=0.5)
+    )

@@ -248,11 +248,11 @@ def test_a_round_ends_early_for_a_child_that_is_behind_and_goes_on_for_a_narrow_
 
 
 def test_an_unchecked_regression_case_stops_only_a_gain_that_could_be_luck():
-    assert draft.judge(0.0, [1, 0, 0], 0, -1, "gain") == (
+    assert draft.decide_round(0.0, [1, 0, 0], 0, -1, "gain") == (
         False,
         "it breaks more regression cases than it mends",
     )
-    assert draft.judge(0.0, [1] * 5, 0, -1, "gain")[0]
+    assert draft.decide_round(0.0, [1] * 5, 0, -1, "gain")[0]
 
 
 def test_no_worse_is_proven_by_enough_ties_and_rarely_for_a_loss_of_the_margin():

@@ -18,7 +18,7 @@ pytestmark = pytest.mark.usefixtures("here")
 
 
 def call(key, send, usd=0.0):
-    return Call(str(key), "test", str, Charge(1, 1, usd=usd), send, timeout=30)
+    return Call(str(key), "test", str, Charge(calls=1, rollouts=1, usd=usd), send, timeout=30)
 
 
 def free(seconds):
@@ -28,11 +28,11 @@ def free(seconds):
 def test_the_claim_is_durable_before_dispatch_and_the_result_before_return():
     def send(seconds):
         assert claims.in_doubt(database(), "r", live=False) == 1
-        return "ok", Charge(1, 1, usd=0.25)
+        return "ok", Charge(calls=1, rollouts=1, usd=0.25)
 
     open_ledger().call(call("k", send, usd=1.0))
     assert claims.in_doubt(database(), "r", live=False) == 0
-    assert claims.total(database(), "r") == Charge(1, 1, usd=0.25)
+    assert claims.total(database(), "r") == Charge(calls=1, rollouts=1, usd=0.25)
 
 
 def test_a_claim_in_doubt_stays_charged_and_is_sent_again_under_a_new_one():
@@ -69,7 +69,7 @@ def test_concurrent_calls_never_pass_a_cap(cap, sent):
     def send(seconds):
         dispatched.append(ledger.accounts.total.usd)
         time.sleep(0.01)
-        return "ok", Charge(1, 1, usd=0.05)
+        return "ok", Charge(calls=1, rollouts=1, usd=0.05)
 
     with pytest.raises(Halt, match=next(iter(cap))):
         ledger.gather(lambda key: ledger.call(call(key, send, usd=0.3)), range(100))

@@ -8,7 +8,7 @@ import pytest
 from support import rows
 
 from autoctx.core.case import Case
-from autoctx.core.viewer import Viewer
+from autoctx.core.examples import Viewer
 from autoctx.search import playbook
 from autoctx.search.proposers import Policy, indexing
 from autoctx_runtime import ranking

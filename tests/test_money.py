@@ -16,7 +16,7 @@ pytestmark = pytest.mark.usefixtures("here")
 
 
 def call(key, send, usd=0.0):
-    return Call(str(key), "test", str, Charge(1, 1, usd=usd), send, timeout=30)
+    return Call(str(key), "test", str, Charge(calls=1, rollouts=1, usd=usd), send, timeout=30)
 
 
 def test_calls_that_cost_more_than_they_reserve_stay_under_the_cap_also_after_a_resume():
@@ -25,7 +25,7 @@ def test_calls_that_cost_more_than_they_reserve_stay_under_the_cap_also_after_a_
     def send(seconds):
         sent.append(0.3)
         time.sleep(0.05)
-        return "ok", Charge(1, 1, usd=0.3)
+        return "ok", Charge(calls=1, rollouts=1, usd=0.3)
 
     for ledger in (open_ledger(max_usd=1.0) for _ in range(2)):
         with pytest.raises(Halt, match="max_usd"):

@@ -50,9 +50,9 @@ def test_a_resumed_run_has_no_time_left_until_it_has_a_pace_of_its_own():
 
 def test_money_that_a_call_in_flight_has_only_reserved_is_not_shown_as_spent(here):
     ledger = open_ledger()
-    first, _ = (ledger.claim(key, "rollout", Charge(1, 1, usd=1.0)) for key in "ab")
-    ledger.accounts.commit(Result(first.number, "a", "done", "{}", Charge(1, 1, usd=0.25)))
-    assert (ledger.accounts.paid, ledger.accounts.total.usd) == (Charge(1, 1, usd=0.25), 1.25)
+    first, _ = (ledger.claim(key, "rollout", Charge(calls=1, rollouts=1, usd=1.0)) for key in "ab")
+    ledger.accounts.commit(Result(first.number, "a", "done", "{}", Charge(calls=1, rollouts=1, usd=0.25)))
+    assert (ledger.accounts.paid, ledger.accounts.total.usd) == (Charge(calls=1, rollouts=1, usd=0.25), 1.25)
 
 
 @pytest.mark.parametrize("columns", [12, 40, 60, 80, 200])

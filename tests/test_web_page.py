@@ -15,9 +15,8 @@ from support import command_agent, database, lesson, two_tasks, write_campaign, 
 from test_rewriting import PROMPT, WRONG, obeys, rewriter
 
 import autoctx
-from autoctx.core.case import Attempt, Case, Cost, Outcome
+from autoctx.core.case import Attempt, Case, Cost, ModelCall, Outcome, Turn, trace_text
 from autoctx.core.judge import Rubric
-from autoctx.core.trace import ModelCall, Turn, trace_text
 from autoctx.reports import measures
 from autoctx.store import memory, scenarios
 

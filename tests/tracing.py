@@ -5,7 +5,7 @@ from pathlib import Path
 
 from support import database
 
-from autoctx.core.trace import trace_text
+from autoctx.core.case import trace_text
 from autoctx.store import memory
 
 START = 1_772_352_000 * 10**9

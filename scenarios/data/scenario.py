@@ -11,12 +11,11 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from statistics import fmean
 
-from autoctx.core.case import KEPT_TOKENS, Attempt, Case, Outcome
+from autoctx.core.case import KEPT_TOKENS, Attempt, Case, ModelCall, Outcome, tool_calls
 from autoctx.core.errors import CallError
 from autoctx.core.examples import redacted_attempt
 from autoctx.core.model import Charge
 from autoctx.core.text import brief, cut, storable
-from autoctx.core.trace import ModelCall, tool_calls
 from autoctx.executors.process import Processes
 from autoctx.executors.programs import (
     Program,
@@ -187,11 +186,6 @@ class Scoring:
 SHOWN, FEWEST_MISMATCHES = 3, 5
 JUDGED_ROUND, JUDGED_CLIP = 10, 0.25
 """A judge's scores move in small steps. Fewer of them show a change, and a trial needs them clipped."""
-FINDS_ANSWER = "The scorer reads the answer on which a reply ends, so the agent may reason before it."
-SCORING = dict.fromkeys(("exact", "contains", "number"), FINDS_ANSWER) | {
-    "json": "The score is the share of the JSON answer's fields that are right.",
-    "f1": "The score is the overlap of the answer's words with the expected ones.",
-}
 
 
 class DataScenario(AgentScenario):
@@ -202,9 +196,12 @@ class DataScenario(AgentScenario):
             replace(self.options, scorer_source=self._scoring.source),
             self._scoring.judge,
         )
-        self.scoring = "" if self.options.verify_cmd else SCORING.get(self.options.scorer, "")
+        built_in = None if self.options.verify_cmd else BUILT_IN.get(self.options.scorer)
+        self.scoring = built_in.description if built_in else ""
         prompted = bool(self.options.prompts or not self.own_agent)
-        self.search_rules = SearchRules(costly=True, may_reason=prompted and self.scoring == FINDS_ANSWER)
+        self.search_rules = SearchRules(
+            costly=True, may_reason=prompted and bool(built_in and built_in.finds_answer)
+        )
         if self.judge:
             self.search_rules = SearchRules(
                 costly=True, round_size=JUDGED_ROUND, threshold=self.options.threshold

@@ -7,9 +7,8 @@ where they are a closed set, which help it to tell a conclusion from the steps b
 import json
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from typing import Protocol
 
 from autoctx.core.case import Case
 from autoctx.core.limits import read_json
@@ -31,10 +30,22 @@ class Grade:
     dimensions: dict[str, float] = field(default_factory=dict)
 
 
-class Scorer(Protocol):
-    def __call__(
-        self, output: str, expected: str, question: str = "", choices: Sequence[str] = ()
-    ) -> Grade: ...
+@dataclass(frozen=True)
+class Scorer:
+    """All that autoctx knows of a built-in scorer."""
+
+    grade: Callable[[str, str, str, Sequence[str]], Grade]
+    description: str
+    """For the model that rewrites a prompt."""
+    read_expected: Callable[[str], object] = str
+    """Raises ValueError for an expected answer that it cannot compare."""
+    finds_answer: bool = False
+    """It reads the answer on which a reply ends, so the search may have the agent reason first."""
+    takes_choices: bool = False
+    """A file's few distinct answers are a closed set of labels for it."""
+
+    def __call__(self, output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:
+        return self.grade(output, expected, question, choices)
 
 
 def _pass_or_fail(passed: bool, feedback: str) -> Grade:
@@ -183,15 +194,20 @@ def f1(output: str, expected: str, question: str = "", choices: Sequence[str] = 
     return Grade(score, "" if score == 1 else f"Expected {' or '.join(accepted)}")
 
 
-BUILT_IN: dict[str, Scorer] = {
-    "exact": exact,
-    "contains": contains,
-    "number": number,
-    "json": json_fields,
-    "f1": f1,
+def _expected_numbers(expected: str) -> list[Number]:
+    return [*map(_expected_number, _accepted(expected))]
+
+
+FINDS_ANSWER = "The scorer reads the answer on which a reply ends, so the agent may reason before it."
+BUILT_IN = {
+    "exact": Scorer(exact, FINDS_ANSWER, finds_answer=True, takes_choices=True),
+    "contains": Scorer(contains, FINDS_ANSWER, finds_answer=True, takes_choices=True),
+    "number": Scorer(number, FINDS_ANSWER, _expected_numbers, finds_answer=True),
+    "json": Scorer(
+        json_fields, "The score is the share of the JSON answer's fields that are right.", read_json
+    ),
+    "f1": Scorer(f1, "The score is the overlap of the answer's words with the expected ones."),
 }
-TAKE_CHOICES = ("exact", "contains")
-"""The scorers for which a file's few distinct answers are a closed set of labels."""
 
 
 def normal_form(expected: str) -> str:
@@ -236,8 +252,6 @@ def _refuse_unclear_signs(scorer: str, cases: Sequence[Case]) -> None:
 
     Where all are in brackets they name choices, and outside `number` a `3-` is a grade.
     """
-    if scorer not in ("exact", "contains", "number"):
-        return
     expected = [(case.expected or "").strip() for case in cases]
     unclear = [text for text in expected if BRACKETED.fullmatch(text) and numerals.alone(text)]
     if unclear and not any(map(_is_bare_number, expected)):
@@ -257,15 +271,14 @@ def _is_bare_number(text: str) -> bool:
 
 def check_answers(scorer: str, cases: Sequence[Case]) -> None:
     """Check, before any spending, that the expected answers are of the kind that this scorer compares."""
-    _refuse_unclear_signs(scorer, cases)
+    if (built_in := BUILT_IN.get(scorer)) is None:
+        return
+    if built_in.finds_answer:
+        _refuse_unclear_signs(scorer, cases)
     for case in cases:
         expected = case.expected or ""
         try:
-            if scorer == "json":
-                read_json(expected)
-            elif scorer == "number":
-                for answer in _accepted(expected):
-                    _expected_number(answer)
+            built_in.read_expected(expected)
         except ValueError as error:
             raise InputError(
                 f"--scorer {scorer} cannot read the expected answer {brief(expected)!r} "

@@ -21,7 +21,8 @@ from autoctx.core.text import storable
 from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import MODULES, how_to_get
 from autoctx.executors.hosts import Done, Job
-from autoctx.ledger.models import Harvest, Models
+from autoctx.ledger.jobs import Harvest
+from autoctx.ledger.models import Models
 from autoctx.scenarios.base import TrialRules
 from autoctx.scenarios.kernels import shapes
 from autoctx.scenarios.studies import study

@@ -17,8 +17,9 @@ from autoctx.core.model import Charge, Route, Usage
 from autoctx.core.text import brief, cut, storable
 from autoctx.executors import workdir
 from autoctx.executors.workdir import Snapshot, git, search_path
+from autoctx.ledger.agent_cli import AgentCli
 from autoctx.ledger.ledger import Call, PaidError
-from autoctx.ledger.models import AgentCli, Models
+from autoctx.ledger.models import Models
 from autoctx.providers import prices
 from autoctx.providers.agents import DIALECTS, is_unnamed
 from autoctx.providers.agents.base import Dialect, Report
@@ -123,7 +124,7 @@ class CodingAgent:
         """Let the agent work on a task, or raise CallError."""
         if self._most is None and models.caps.max_usd is not None:
             raise InputError(UNBOUNDED)
-        reserve = Charge(1, 1, usd=self._most or 0.0, unpriced=int(self._most is None))
+        reserve = Charge(calls=1, rollouts=1, usd=self._most or 0.0, unpriced=int(self._most is None))
 
         def send(seconds: float) -> tuple[Work, Charge]:
             with self._snapshot.copy() as copy:

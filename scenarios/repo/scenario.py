@@ -18,8 +18,9 @@ from autoctx.executors import workdir
 from autoctx.executors.process import invoke
 from autoctx.executors.user_code import scripts, words
 from autoctx.executors.workdir import Snapshot, git, paths_in, search_path
+from autoctx.ledger.agent_cli import AgentCli
 from autoctx.ledger.ledger import Call, Ledger
-from autoctx.ledger.models import AgentCli, Models
+from autoctx.ledger.models import Models
 from autoctx.providers import agents
 from autoctx.scenarios.agent_options import EXPECTED, Answer, DataOptions, Functions, Repository
 from autoctx.scenarios.base import SearchRules

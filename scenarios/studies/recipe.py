@@ -20,7 +20,8 @@ from autoctx.core.training import FILE, Recipe, StudentSpec, Trained, TrainingOr
 from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import make_folder
 from autoctx.executors.hosts import Done, Job
-from autoctx.ledger.models import Harvest, Models
+from autoctx.ledger.jobs import Harvest
+from autoctx.ledger.models import Models
 from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import TrialRules
 from autoctx.scenarios.studies.study import Study, source_of

@@ -18,14 +18,15 @@ from autoctx.core.verdict import Decision, Hold
 from autoctx.core.workspace import Workspace
 from autoctx.providers.routing import price_flags
 from autoctx.reports.files import Listener
-from autoctx.reports.knowledge_files import History, write_knowledge
+from autoctx.reports.history import History
+from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.result import advice
 from autoctx.reports.run_files import write_reports
 from autoctx.reports.views import TrialView, trial_view
 from autoctx.runtime import promote
+from autoctx.runtime.audit import audit_winner
 from autoctx.runtime.config import auditor_for, check_routes
 from autoctx.runtime.context import metered_run
-from autoctx.runtime.promote import audit_winner
 from autoctx.runtime.start import check_new_caps
 from autoctx.scenarios import registry
 from autoctx.store import locks, nights, runs, scenarios, trials

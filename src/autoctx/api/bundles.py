@@ -5,15 +5,8 @@ from contextlib import nullcontext
 
 from autoctx.core.text import moment
 from autoctx.core.workspace import Workspace
-from autoctx.reports.knowledge_files import (
-    History,
-    history_of,
-    playbook_path,
-    rollback_target,
-    stored_already,
-    write_after_change,
-    write_knowledge,
-)
+from autoctx.reports.history import History, history_of, rollback_target
+from autoctx.reports.knowledge_files import playbook_path, stored_already, write_after_change, write_knowledge
 from autoctx.search import curation, playbook
 from autoctx.search.proposers import Policy
 from autoctx.store import memory, scenarios, trials

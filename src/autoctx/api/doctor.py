@@ -13,7 +13,7 @@ from autoctx.core.text import brief
 from autoctx.core.workspace import MODULES, Workspace, missing
 from autoctx.executors.sandbox import Sandbox
 from autoctx.executors.workdir import can_sandbox
-from autoctx.ledger.models import AgentCli
+from autoctx.ledger.agent_cli import AgentCli
 from autoctx.orchestration.server import served_by_up
 from autoctx.providers import prices, routing
 from autoctx.providers.agents import DIALECTS

@@ -12,10 +12,10 @@ from typing import Any, Unpack
 from autoctx.api.bundles import bundle_of
 from autoctx.api.status import database
 from autoctx.core.case import Case, Outcome, mean_cost
+from autoctx.core.examples import Viewer
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps, Role, Route, Spend
 from autoctx.core.options import CompareOptions, EvalOptions, RunOptions, checked
-from autoctx.core.viewer import Viewer
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates import guard, stats
 from autoctx.ledger.models import check_room, check_route

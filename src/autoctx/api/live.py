@@ -16,13 +16,13 @@ from typing import Any, Unpack
 from autoctx.api.bundles import candidate_of
 from autoctx.api.evaluate import EvalSetup, open_evaluation
 from autoctx.api.status import database, name_of
+from autoctx.core.examples import Viewer
 from autoctx.core.live import LEAST_SHARE, MOST_SHARE, Report
 from autoctx.core.memory import Record
 from autoctx.core.model import Caps
 from autoctx.core.options import EvalOptions, checked
 from autoctx.core.run import Definition, Executor, RunConfig, now
 from autoctx.core.verdict import Audit, Safeguards
-from autoctx.core.viewer import Viewer
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates import promotion
 from autoctx.ledger.models import Models
@@ -33,6 +33,7 @@ from autoctx.reports.files import EventLog, Listener
 from autoctx.reports.live import LiveStatus
 from autoctx.runtime import live as runtime
 from autoctx.runtime import promote
+from autoctx.runtime.audit import examine
 from autoctx.runtime.config import auditor_for, check_routes, configure
 from autoctx.runtime.context import metered_run
 from autoctx.runtime.live import Counted
@@ -143,7 +144,7 @@ def _audit(
     earlier = [other.id for other in trials.of_scenario(log.db, trial.scenario) if other.live]
     reruns = sum(not audit.conclusive for other in earlier for audit in trials.audits(log.db, other))
     task = registry.task_of(definition)
-    audit = promote.examine(log, models, trial, safeguards.audit, safeguards, task, reruns)
+    audit = examine(log, models, trial, safeguards.audit, safeguards, task, reruns)
     log.emit("audit_finished", f"T{audit.describe()[1:]}.", state=audit.state)
     return audit
 

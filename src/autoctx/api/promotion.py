@@ -7,7 +7,7 @@ from autoctx.api.status import database, name_of
 from autoctx.core.options import EvalOptions, checked
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.reports.files import Listener
-from autoctx.reports.knowledge_files import History
+from autoctx.reports.history import History
 from autoctx.reports.result import RunResult
 
 

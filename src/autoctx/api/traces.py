@@ -5,14 +5,14 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from autoctx.api.status import database
+from autoctx.core.case import ModelCall, trace_text
 from autoctx.core.memory import Record
 from autoctx.core.run import now
 from autoctx.core.text import brief, table_lines
-from autoctx.core.trace import ModelCall, trace_text
 from autoctx.core.workspace import Workspace
 from autoctx.memory.cases import is_among
-from autoctx.memory.traces.ratings import Rating
 from autoctx.memory.traces.reading import NO_CONTENT, reading
+from autoctx.memory.traces.spans import Rating
 from autoctx.memory.traces.stream import Piece
 from autoctx.store import cases, memory
 from autoctx.store.database import Database

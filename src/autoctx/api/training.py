@@ -11,12 +11,12 @@ from autoctx.api.runs import start_and_wait
 from autoctx.api.status import database
 from autoctx.core.case import Case
 from autoctx.core.errors import CallError
+from autoctx.core.examples import Viewer
 from autoctx.core.model import Spend
 from autoctx.core.options import EvalOptions, TrainOptions, checked, for_the_run
 from autoctx.core.student import Comparison, routing_of
 from autoctx.core.training import Training
 from autoctx.core.verdict import Verdict
-from autoctx.core.viewer import Viewer
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates.routing import drift
 from autoctx.reports import training_data

@@ -1,14 +1,15 @@
-"""A row as an example, and bundles without identifiers.
+"""A row as an example: which cases may be shown it, and without which identifiers.
 
 All that other customers are shown comes through here. Identifiers become placeholders such as `[email]`,
 alike in texts that belong together, and a long example is shortened to the passages that tell most.
 """
 
+import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 
 from autoctx.core import identifiers
 from autoctx.core.case import Attempt, Case
@@ -16,6 +17,7 @@ from autoctx.core.identifiers import Identifier
 from autoctx_runtime.bundle import ENTRIES, WORKED, Bundle, Component, Kind
 from autoctx_runtime.secrets import scrub
 from autoctx_runtime.text import GAP, excerpt, hashes_in, mark_of
+from autoctx_runtime.view import Query, terms, view
 
 JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
 
@@ -215,3 +217,44 @@ def public_identifiers(bundle: Bundle, cases: Sequence[Case]) -> frozenset[str]:
     """Return the keys of the identifiers that stay: labels, and what a person has put in the bundle."""
     own = (c for c in bundle.components if c.pinned or c.kind in (*WRITTEN, "prompt"))
     return frozenset(labels(cases)).union(found.key for c in own for found in identifiers.find(c.text))
+
+
+VIEWS_KEPT = 4096
+
+
+class Viewer:
+    """Views for cases that are being scored: none is shown a precedent of its own, or of its group."""
+
+    def __init__(self, known: Iterable[Case]) -> None:
+
+        rows = list(known)
+        by_kind = cache(lambda altered: own_marks(rows, altered=altered))
+        self._marks = lru_cache(16)(lambda bundle: by_kind(any_altered(bundle.of("precedent"))))
+        self._recent = lru_cache(maxsize=VIEWS_KEPT)(self._view)
+
+    def __call__(self, bundle: Bundle, case: Case) -> Bundle:
+        return self._recent(bundle, case)
+
+    def _view(self, bundle: Bundle, case: Case) -> Bundle:
+        return view(bundle, Query.read(case.input), {case.mark, *self._marks(bundle).get(case.unit, ())})
+
+    def differ(self, one: Bundle, other: Bundle, case: Case) -> bool:
+        """Return whether two bundles show a case different things.
+
+        A count in the topic index is no difference, or rounds would go to cases that see only that.
+        """
+        first, second = (self(bundle, case).exercised for bundle in (one, other))
+        return [c for c in first.components if c.kind != "index"] != [
+            c for c in second.components if c.kind != "index"
+        ]
+
+
+def closest_first(text: str, cases: Sequence[Case]) -> list[Case]:
+    """Sort by the words that an input shares with the text, rare ones counting most.
+
+    Ties keep their order.
+    """
+    wanted = set(terms(text))
+    shared = {case.id: wanted.intersection(terms(case.input)) for case in cases}
+    holders = Counter(term for found in shared.values() for term in found)
+    return sorted(cases, key=lambda case: -math.fsum(1 / holders[term] for term in shared[case.id]))

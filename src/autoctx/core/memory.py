@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal
 
-from autoctx.core.trace import ModelCall
+from autoctx.core.case import ModelCall
 from autoctx_runtime.bundle import Component, Scope
 from autoctx_runtime.text import mark_of
 

@@ -16,8 +16,8 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from autoctx.core.case import Trace
 from autoctx.core.reach import WatchedContext
-from autoctx.core.trace import Trace
 from autoctx_runtime.bundle import Bundle
 
 Function = Callable[..., object]

@@ -11,9 +11,9 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from autoctx.core.case import REPLY, TOOL_CALL, TOOL_RESULT, Turn
 from autoctx.core.model import Usage
 from autoctx.core.text import storable
-from autoctx.core.trace import REPLY, TOOL_CALL, TOOL_RESULT, Turn
 from autoctx.providers.prices import Costs
 
 Json = dict[str, Any]

@@ -76,6 +76,8 @@ class _Entry:
 
 
 class Accounts:
+    """Stores a run's claims and results, and grants a claim only while the caps have room for it."""
+
     def __init__(
         self,
         db: Database,

@@ -81,6 +81,8 @@ def _failure(state: State, message: str) -> CallError:
 
 
 class Ledger:
+    """Makes each call at most once: it replays a stored result, or claims the cost, sends and commits."""
+
     def __init__(self, accounts: Claims, concurrency: int, max_retries: int) -> None:
         self.accounts, self.concurrency, self.max_retries = accounts, concurrency, max_retries
         self.on_wait: Callable[[], None] = lambda: None

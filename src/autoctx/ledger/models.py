@@ -1,218 +1,29 @@
-"""Model calls and jobs, through the ledger.
-
-A coding agent's command is a client like any other. A job is work on a host whose claim outlives a kill: the
-next process takes it up and collects it.
-"""
+"""Model calls through the ledger, and what is checked of a route before its first one."""
 
 import math
 import re
-import tempfile
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property
-from pathlib import Path
+from collections.abc import Callable
+from dataclasses import replace
 
 from autoctx.core import limits
-from autoctx.core.codec import decode, encode
-from autoctx.core.errors import CallError, Halt, RouteError
-from autoctx.core.model import Caps, Charge, Finished, Invocation, Reply, Request, Route
-from autoctx.core.run import Executor, RunConfig
+from autoctx.core.errors import CallError
+from autoctx.core.model import Caps, Charge, Reply, Request, Route
 from autoctx.core.settings import DOLLARS, OFFLINE, PREFIX, Settings
-from autoctx.core.text import brief, storable
-from autoctx.core.workspace import Workspace, of_backend, require
-from autoctx.executors.hosts import Done, Host, Job, Local, Ssh
-from autoctx.executors.process import Processes, invoke, within
-from autoctx.ledger.accounts import JOB, Accounts
+from autoctx.core.workspace import of_backend, require
+from autoctx.executors.process import within
+from autoctx.ledger.accounts import Accounts
+from autoctx.ledger.agent_cli import AgentCli
 from autoctx.ledger.cache import Estimate
+from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Call, Ledger, PaidError
-from autoctx.providers import agents, prices
-from autoctx.providers.agents import DIALECTS, base, command
-from autoctx.providers.agents.base import Order, Report
+from autoctx.providers import prices
+from autoctx.providers.agents import DIALECTS, command
 from autoctx.providers.client import Client, check_attachments, connect
 from autoctx.providers.routing import IN_PROCESS, api_key, endpoint_of
-from autoctx.store import jobs
-from autoctx.store.claims import Claim, Result
-from autoctx_runtime.codec import digest
-from autoctx_runtime.errors import AutoctxError, InputError
-
-
-@dataclass(frozen=True)
-class Harvest:
-    """What a job brings back: results to be remembered under their own keys, and their cost in all."""
-
-    results: list[Result] = field(default_factory=list)
-    charge: Charge = field(default_factory=Charge)
-    halt: str | None = None
-    error: str | None = None
-
-
-def own_host(executor: Executor, workspace: Workspace, processes: Processes) -> Host:
-    return Ssh(executor, processes) if executor.mode == "ssh" else Local(workspace.runs / ".jobs", processes)
-
-
-class Jobs:
-    def __init__(self, ledger: Ledger, accounts: Accounts, config: RunConfig, workspace: Workspace) -> None:
-        self.ledger, self.accounts, self.executor = ledger, accounts, config.executor
-        self.definition, self._settings = config.definition, workspace.settings
-        self._processes = Processes(workspace.root, workspace.settings.environ)
-        self._workspace = workspace
-
-    @cached_property
-    def _host(self) -> Host:
-        return own_host(self.executor, self._workspace, self._processes)
-
-    def close(self) -> None:
-        self._processes.close()
-
-    @property
-    def progress(self) -> str:
-        return self._host.progress
-
-    @property
-    def rent(self) -> float:
-        """The most that a job's host can cost."""
-        return self.executor.rental.most_usd if self.executor.rental else 0.0
-
-    def fill(self, name: object, job: Job, reserve: Charge, read: Callable[[Done], Harvest]) -> bool:
-        """Run a job and store its results. `name` must be the same when the run is resumed.
-
-        Returns False for a job that had finished before. That may not have covered everything, and then the
-        caller asks again under its next name.
-        """
-        key = digest("job", self.accounts.run_id, name)
-        earlier = self.accounts.recall(key)
-        stored = earlier or self.ledger.gather(lambda _: self._work(key, job, reserve, read), [None])[0]
-        harvest = decode(Harvest, stored.value)
-        for result in harvest.results:
-            if result.state == "done" or stored.number >= self.accounts.failures_from:
-                claim = self.ledger.claim(result.key, "rollout", Charge())
-                if isinstance(claim, Claim):
-                    self.accounts.commit(replace(result, number=claim.number, charge=Charge()))
-        if not earlier and (harvest.error or harvest.halt):
-            raise AutoctxError(harvest.error) if harvest.error else Halt(harvest.halt or "")
-        return not earlier
-
-    def _work(self, key: str, job: Job, reserve: Charge, read: Callable[[Done], Harvest]) -> Result:
-        claim = self.ledger.claim(key, JOB, reserve.plus(Charge(usd=self.rent)))
-        if isinstance(claim, Result):
-            return claim
-        job_id, rented = digest(key, claim.number), jobs.rental_of_claim(self.accounts.db, *self._name(claim))
-        try:
-            if rented or self.executor.rental:
-                harvest = self._rented(claim, job, reserve, read)
-            else:
-                harvest = _read(self._host.run(job_id, job, self.accounts.seconds_left), reserve, read)
-            result = Result(claim.number, key, "done", encode(harvest), harvest.charge)
-            self.accounts.commit(result)
-        except BaseException:
-            self.accounts.abandon(claim)
-            raise
-        if not self.executor.rental:
-            self._host.forget(job_id)
-        return result
-
-    def _name(self, claim: Claim) -> tuple[str, int]:
-        return self.accounts.run_id, claim.number
-
-    def _rented(self, claim: Claim, job: Job, reserve: Charge, read: Callable[[Done], Harvest]) -> Harvest:
-        from autoctx.ledger import renting  # the SDK is an extra
-
-        accounts = self.accounts
-        request = renting.rent(
-            accounts.db, self._settings, self.executor, self._name(claim), job, accounts.seconds_left
-        )
-        if request.result:
-            harvest = _read(decode(Done, request.result), reserve, read)
-        else:
-            harvest = Harvest(charge=reserve if request.readings else Charge())
-            if request.fault == renting.OUT_OF_TIME:
-                harvest = replace(harvest, halt="max_minutes")
-            else:
-                harvest = replace(
-                    harvest, error=f"The request {request.label} gave nothing: {request.fault}."
-                )
-        return replace(harvest, charge=harvest.charge.plus(Charge(usd=request.usd or 0.0)))
-
-
-def _read(done: Done, reserve: Charge, read: Callable[[Done], Harvest]) -> Harvest:
-    """Read a job's results. Nobody knows how far a failed one got, so it is charged what it reserved."""
-    try:
-        return read(done)
-    except AutoctxError as error:
-        return Harvest(charge=reserve, error=str(error))
-
-
-PROBE_SECONDS = 60.0
-
-
-class AgentCli:
-    def __init__(self, route: Route, settings: Settings) -> None:
-        self.route, self.settings, self.dialect = route, settings, agents.DIALECTS[route.provider]
-        self._command = agents.command(settings, self.dialect)
-        self._environ = agents.environment(settings.environ, self.dialect)
-
-    def send(self, request: Request, timeout: float) -> Reply:
-        """Ask the agent as a model: in an empty folder, and without tools."""
-        system, prompt = base.flatten(request, self.dialect.takes_schema)
-        with tempfile.TemporaryDirectory(prefix="autoctx-", ignore_cleanup_errors=True) as folder:
-            (cwd := Path(folder, "empty")).mkdir()
-            order = replace(self.order(prompt, cwd, Path(folder)), system=system, schema=request.schema)
-            try:
-                report = self.run(order, timeout)
-            except CallError as error:
-                error.retry = error.retry or str(error).startswith("timed out")
-                raise
-        text = base.unfenced(report.text) if request.schema else report.text
-        return Reply(text, report.usage, report.cut_off, report.error)
-
-    def order(self, prompt: str, cwd: Path, aside: Path) -> Order:
-        """Build an order. The agent's own model is not named, or Hermes would look for another provider."""
-        own = agents.unnamed(self.dialect), self.dialect.own_model(self._environ)
-        model, effort, limit = self.route.model, self.route.effort, self.route.max_output_tokens
-        named = None if model in own else model
-        return Order(prompt, named, cwd, aside, self._environ, effort=effort, max_output_tokens=limit)
-
-    def run(self, order: Order, seconds: float, sandbox: Sequence[str] = ()) -> Report:
-        """Run the agent. A failure raises unless it reports usage, which has to be charged, error or not."""
-        invocation = self.dialect.invocation(order)
-        done = invoke([*sandbox, *self._command], invocation, order.cwd, order.environ, seconds)
-        report = self._read(done, order)
-        error = report.error and storable(report.error)
-        if error and not report.usage:
-            raise base.fault(self.dialect, self.route.model, error, report.status)
-        if report.usage and (self.route.price or self.route.local):  # its figure is only a list price
-            report = replace(report, usage=replace(report.usage, usd=None))
-        failure = error and f"{self.dialect.program} failed: {brief(error, 300)}"
-        steps = [storable(step) for step in report.steps]
-        return replace(report, text=storable(report.text), error=failure, steps=steps)
-
-    def _read(self, done: Finished, order: Order) -> Report:
-        try:
-            report = self.dialect.read(done, order)
-        except (AttributeError, LookupError, TypeError, ValueError) as error:
-            wanted = self.dialect.checked_with
-            return Report(error=f"its output is not like that of version {wanted} ({error!r})")
-        said = storable(done.stderr.strip() or done.stdout.strip())[-2000:]
-        lines = [line for line in said.split("\n") if not line.lower().startswith(("warning", " "))]
-        return report or Report(error="\n".join(lines[-6:]) or f"no result, and exit status {done.status}")
-
-    def version(self) -> str:
-        """Return the agent's version, or raise RouteError unless it is ready for a call."""
-        done = self._probe(["--version"])
-        if done.status:
-            said = brief(done.stderr or done.stdout, 300)
-            raise RouteError(f"{self._command[0]} does not run ({said}). Try `{self.dialect.install}`.")
-        if not self.dialect.logged_in(self._probe, self._environ):
-            raise base.logged_out(self.dialect)
-        return brief(done.stdout.strip().partition("\n")[0])
-
-    def _probe(self, arguments: list[str]) -> Finished:
-        with tempfile.TemporaryDirectory(prefix="autoctx-", ignore_cleanup_errors=True) as folder:
-            return invoke(self._command, Invocation(arguments), Path(folder), self._environ, PROBE_SECONDS)
-
+from autoctx_runtime.errors import InputError
 
 TIMEOUT = 600.0
 CUT_OFF = f"the reply was cut off; {PREFIX}MAX_OUTPUT_TOKENS raises the limit"
@@ -327,7 +138,9 @@ class Models:
         With `whole`, a cut-off reply is a failure, so no other run takes it for the answer.
         """
         exchange, most, stated = self._sender(route), prices.most(route, request), self._stated[route.role]
-        reserve = Charge(1, rollouts, usd=most or stated.most(request.size), unpriced=int(most is None))
+        reserve = Charge(
+            calls=1, rollouts=rollouts, usd=most or stated.most(request.size), unpriced=int(most is None)
+        )
 
         def send(seconds: float) -> tuple[Reply, Charge]:
             started = time.monotonic()

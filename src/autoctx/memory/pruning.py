@@ -8,9 +8,9 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from autoctx.core.case import Case
+from autoctx.core.examples import closest_first
 from autoctx.core.memory import Ablation, Finding, Retirement
 from autoctx.core.text import brief
-from autoctx.core.viewer import closest_first
 from autoctx.gates import stats
 from autoctx.scenarios.base import RolloutRunner
 from autoctx_runtime.bundle import ENTRIES, WORKED, Bundle, Component, Kind, tool_file

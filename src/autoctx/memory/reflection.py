@@ -12,13 +12,13 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from autoctx.core.case import TOOL_CALL, TOOL_RESULT, ModelCall
 from autoctx.core.errors import CallError
 from autoctx.core.examples import redact, redact_all
 from autoctx.core.memory import Note, Record
 from autoctx.core.model import Role, Route
 from autoctx.core.run import now
 from autoctx.core.text import brief, cut, storable
-from autoctx.core.trace import TOOL_CALL, TOOL_RESULT, ModelCall
 from autoctx.ledger.models import CUT_OFF, Models
 from autoctx.search import prompting
 from autoctx.search.curation import MARKER, MOST_ADVICE_TOKENS

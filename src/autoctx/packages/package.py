@@ -15,7 +15,7 @@ from autoctx.core.limits import refuse_fence
 from autoctx.core.run import now
 from autoctx.core.verdict import Verdict
 from autoctx.memory.provenance import Story, stories
-from autoctx.reports.knowledge_files import History, history_of
+from autoctx.reports.history import History, history_of
 from autoctx.scenarios import registry
 from autoctx.scenarios.judge.judge import TaskSpec
 from autoctx.scenarios.spec import fault_of

@@ -10,11 +10,11 @@ from autoctx.core.campaign import Campaign
 from autoctx.core.model import Caps, Spend
 from autoctx.core.run import Status
 from autoctx.core.workspace import Workspace
-from autoctx.reports import files, trial_story
+from autoctx.reports import files, history
 from autoctx.reports.files import section
+from autoctx.reports.history import Tried
 from autoctx.reports.result import RunResult, advice, because
 from autoctx.reports.result_query import result_of
-from autoctx.reports.trial_story import Tried
 from autoctx.search.playbook import inline
 from autoctx.store import claims, nights, runs
 from autoctx.store.database import Database
@@ -114,7 +114,7 @@ def _part(db: Database, night: Night, name: str, error: str | None) -> Part:
     run_id = night.run_of(name)
     run = runs.get(db, run_id) if runs.exists(db, run_id) else None
     scenario = run.scenario if run else name
-    earlier = [trial_story.tried(db, trial) for trial in trial_story.held_over(db, night, run, scenario)]
+    earlier = [history.tried(db, trial) for trial in history.held_over(db, night, run, scenario)]
     if run is None:
         return Part(name, None, error, 0.0, [], earlier)
     result, state = result_of(db, run_id), runs.state(db, run_id)

@@ -1,150 +1,28 @@
-"""Writes the folder knowledge/<scenario>/, and reads the scenario's history for it.
-
-Nothing is ever run or imported from its tools/.
-"""
+"""Writes the folder knowledge/<scenario>/. Nothing is ever run or imported from its tools/."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from pathlib import Path
 
-from autoctx.core.changes import describe_change
 from autoctx.core.errors import explained
 from autoctx.core.run import Generation
 from autoctx.core.text import score
-from autoctx.core.verdict import Credit, Verdict
 from autoctx.core.workspace import Workspace
-from autoctx.gates.promotion import credit
 from autoctx.reports import files, live_file
 from autoctx.reports.files import link, section, write_page
+from autoctx.reports.history import History, history_of
 from autoctx.reports.memory_pages import write_pages, write_records
-from autoctx.reports.tables import Row, Tabular
 from autoctx.search import playbook
 from autoctx.search.curation import harmful
 from autoctx.search.playbook import inline
 from autoctx.search.proposers import PRECEDENTS, Policy
-from autoctx.store import runs, scenarios, trials
+from autoctx.store import runs, scenarios
 from autoctx.store.database import Database
-from autoctx.store.scenarios import Serving, origin_of
 from autoctx_runtime.bundle import ADVICE, Bundle, tool_file
 from autoctx_runtime.errors import AutoctxError
 from autoctx_runtime.text import count
-
-AMENDED = "amended since, to take out rows or identifiers"
-ACTIONS = {
-    "force": "forced, without proof",
-    "rollback": "rolled back to this",
-    "baseline": "the baseline",
-    "amend": "amended: rows or identifiers were taken out",
-}
-
-
-@dataclass(frozen=True)
-class TrialRecord:
-    id: int
-    run_id: str
-    created_at: str
-    state: str
-    level: float
-    incumbent: str
-    candidate: str
-    change: str
-    verdict: Verdict | None
-    credit: dict[str, Credit]
-    """By component id; empty unless the trial promoted."""
-    live: bool = False
-    models: Sequence[str] = ()
-    """Those that answered for the candidate."""
-
-    def describe(self) -> str:
-        unfinished = "running on live traffic" if self.live else "not finished"
-        outcome = self.verdict.describe() if self.verdict and self.state != "open" else unfinished
-        credited = f"; credit: {', '.join(sorted(set(self.credit.values())))}" if self.credit else ""
-        return f"{self.change}. {outcome}; level {self.level:.3g}{credited}"
-
-
-@dataclass(frozen=True)
-class History(Tabular):
-    scenario: str
-    served: str
-    servings: list[Serving]
-    trials: list[TrialRecord]
-    model: str | None = None
-    """That of the served bundle, in place of the agent's own."""
-
-    def lines(self) -> list[str]:
-        model = f" It is for the model {self.model}." if self.model else ""
-        return [f"{self.scenario} serves {self.served[:12]}: {self.standing}.{model}"]
-
-    def table(self) -> list[Row]:
-        """Return what was served and every trial, in the order of time."""
-        rows: list[tuple[str, str, str, str]] = [
-            (s.created_at, s.action, s.bundle[:12], ACTIONS.get(s.action, f"by trial {s.trial}"))
-            for s in self.servings
-        ]
-        rows += [(t.created_at, f"trial {t.id}", t.candidate[:12], t.describe()) for t in self.trials]
-        return [
-            {"at": at[:19], "event": event, "bundle": bundle, "detail": detail}
-            for at, event, bundle, detail in sorted(rows)
-        ]
-
-    @property
-    def proved_with(self) -> list[str]:
-        """The models that answered in the trial that promoted the served bundle."""
-        origin = origin_of(self.servings)
-        return next(([*trial.models] for trial in self.trials if trial.id == origin.trial), [])
-
-    @property
-    def standing(self) -> str:
-        """Why the served bundle is served."""
-        origin = origin_of(self.servings)
-        proof = next((trial.verdict for trial in self.trials if trial.id == origin.trial), None)
-        amended = f"; {AMENDED}" if origin.bundle != self.served else ""
-        if proof:
-            models = " and ".join(self.proved_with)
-            return proof.describe() + f"; proved with {models}" * bool(models) + amended
-        if origin.action == "force":
-            return "forced, without proof" + amended
-        return "the baseline; nothing learned is served"
-
-
-def rollback_target(servings: list[Serving]) -> str | None:
-    stack: list[str] = []
-    for serving in servings:
-        below = stack[:-1] if serving.action in ("rollback", "baseline", "amend") else stack
-        stack = below if serving.action == "rollback" else [*below, serving.bundle]
-    return stack[-2] if stack[1:] else None
-
-
-def history_of(db: Database, name: str) -> History:
-    records = []
-    with db.transaction():
-        servings = scenarios.servings(db, name)
-        for trial in trials.of_scenario(db, name):
-            incumbent, candidate = (
-                scenarios.load_bundle(db, trial.incumbent),
-                scenarios.load_bundle(db, trial.candidate),
-            )
-            records.append(
-                TrialRecord(
-                    id=trial.id,
-                    run_id=trial.run_id,
-                    created_at=trial.created_at,
-                    state="open" if trial.live and not trial.verdict else trial.state,
-                    level=trial.level,
-                    incumbent=trial.incumbent,
-                    candidate=trial.candidate,
-                    change=describe_change(scenarios.load_bundle(db, trial.served), candidate),
-                    verdict=trial.verdict,
-                    credit=credit(incumbent, candidate) if trial.promoted and trial.margin <= 0 else {},
-                    live=trial.live,
-                    models=trial.models,
-                )
-            )
-        served = scenarios.load_bundle(db, servings[-1].bundle)
-    return History(name, servings[-1].bundle, servings, records, served.model)
-
 
 HEADER = "# Written by a model, and run only in a sandbox. This is a copy: editing it changes nothing."
 

@@ -11,9 +11,10 @@ from autoctx.core.changes import describe_change
 from autoctx.core.run import MISSION, Run
 from autoctx.core.verdict import Credit, Verdict
 from autoctx.core.workspace import Workspace
-from autoctx.reports import campaign, trial_story
+from autoctx.reports import campaign, history
 from autoctx.reports.campaign import ENDINGS, NightReport, report_of
-from autoctx.reports.knowledge_files import History, history_of, playbook_path, rollback_target
+from autoctx.reports.history import History, history_of, rollback_target
+from autoctx.reports.knowledge_files import playbook_path
 from autoctx.reports.live import LiveStatus, live_status
 from autoctx.reports.result import because
 from autoctx.reports.result_query import student_of
@@ -88,7 +89,7 @@ def run_rows(db: Database, listed: list[Run]) -> list[RunRow]:
         run.run_id: (run.run_id in trained and student_of(db, run.run_id).trial_run) or run.run_id
         for run in listed
     }
-    tried = trial_story.of_runs(db, [*tried_in.values()])
+    tried = history.of_runs(db, [*tried_in.values()])
 
     def row(run: Run) -> RunRow:
         best = scores.get(run.run_id, [None])
@@ -96,8 +97,8 @@ def run_rows(db: Database, listed: list[Run]) -> list[RunRow]:
         trend = known[: -1 : len(known) // TREND_POINTS + 1] + known[-1:]
         if not (own := tried[tried_in[run.run_id]]):
             return RunRow(run, len(best) - 1, trend, None, None, [])
-        remarks = [*filter(None, (trial_story.whose(db, own[-1]), trial_story.since(db, own[-1])))]
-        return RunRow(run, len(best) - 1, trend, trial_story.verdict_of(own[-1]), own[-1].id, remarks)
+        remarks = [*filter(None, (history.whose(db, own[-1]), history.since(db, own[-1])))]
+        return RunRow(run, len(best) - 1, trend, history.verdict_of(own[-1]), own[-1].id, remarks)
 
     return [row(run) for run in listed]
 

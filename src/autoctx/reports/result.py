@@ -13,9 +13,9 @@ from autoctx.core.text import flag
 from autoctx.core.training import Training
 from autoctx.core.verdict import Hold, Lead, StudyResult, Verdict
 from autoctx.reports import measures
+from autoctx.reports.history import Tried
 from autoctx.reports.measures import CostChange, NamedScore
 from autoctx.reports.tables import Row, Tabular, html_block, html_diff, html_lines, html_table
-from autoctx.reports.trial_story import Tried
 from autoctx_runtime.text import count
 
 

@@ -14,7 +14,7 @@ from autoctx.core.student import Comparison, trial_run
 from autoctx.core.training import PLUGIN as RECIPE
 from autoctx.core.training import Training
 from autoctx.core.verdict import AXES, Lead, StudyResult, Transfer, reach_of
-from autoctx.reports import measures, trial_story
+from autoctx.reports import history, measures
 from autoctx.reports.result import NOTHING_NEW, RunResult, StudentResult
 from autoctx.store import claims, runs, scenarios, trials
 from autoctx.store.database import Database
@@ -106,7 +106,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
     with db.transaction():
         run, state = runs.get(db, run_id), runs.state(db, run_id)
         rows = runs.generations(db, run_id)
-        held = trial_story.of_run(db, run_id)
+        held = history.of_run(db, run_id)
         trial = held[-1] if held else None
         went_on = trial is not None and trial.id != state.trial
         # After a loss, what it has learned since is the news.
@@ -126,14 +126,14 @@ def result_of(db: Database, run_id: str) -> RunResult:
             best_score=rows[-1].best_score if rows else None,
             current_elo=state.elo,
             promoted=bool(trial and trial.promoted),
-            verdict=trial_story.verdict_of(trial) if trial else None,
+            verdict=history.verdict_of(trial) if trial else None,
             spend=claims.spend_of(db, run),
             served=served,
             draft=state.draft,
             unconfirmed=state.draft not in (served, current.teacher.digest),
             learned=NOTHING_NEW if old == new else describe_change(old, new),
             model_consulted=run.agent_provider != "deterministic",
-            note=trial_story.note_of(db, run),
+            note=history.note_of(db, run),
             loads_by_query=current.loading is not None,
             hold=trials.find_hold(db, trial.id) if trial else None,
             night=state.night,
@@ -146,7 +146,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
             diff=prompts_diff(old, new),
             reasons=bool(current.of("reasoning")),
             model=new.model,
-            trials=[trial_story.tried(db, one) for one in held],
+            trials=[history.tried(db, one) for one in held],
             went_on=went_on,
             compared=(before, after),
             generations=rows,

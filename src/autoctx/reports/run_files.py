@@ -21,7 +21,7 @@ from autoctx.core.run import Generation, RunConfig
 from autoctx.core.text import score
 from autoctx.core.verdict import awaited_trial
 from autoctx.core.workspace import Workspace
-from autoctx.reports import campaign, files, study_files, trial_story
+from autoctx.reports import campaign, files, history, study_files
 from autoctx.reports.files import EventLog
 from autoctx.reports.measures import NamedScore
 from autoctx.reports.result import RunResult
@@ -201,7 +201,7 @@ def write_reports(workspace: Workspace, db: Database, scenario: str, trial_ids: 
     with db.transaction():
         every = runs.of_kind(db, "improve")
         own = {run.run_id: run for run in every if run.scenario == scenario}
-        tried = trial_story.of_runs(db, [*own])
+        tried = history.of_runs(db, [*own])
         told = {
             run_id
             for run_id, run in own.items()
@@ -216,7 +216,7 @@ def write_reports(workspace: Workspace, db: Database, scenario: str, trial_ids: 
             and (run := own.get(night.run_of(scenario)))
             and (
                 run.run_id in told
-                or any(trial.id in trial_ids for trial in trial_story.held_over(db, night, run, scenario))
+                or any(trial.id in trial_ids for trial in history.held_over(db, night, run, scenario))
             )
         ]
     for run in every:

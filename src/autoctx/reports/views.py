@@ -18,7 +18,7 @@ from autoctx.core.run import GateDecision, Generation, Run
 from autoctx.core.verdict import Finding, Hold, MetricScale, Pair, Rule, Verdict
 from autoctx.core.workspace import Workspace
 from autoctx.gates import promotion, stats
-from autoctx.reports import trial_story
+from autoctx.reports import history
 from autoctx.reports.result import RunResult, advice, because
 from autoctx.reports.result_query import result_of
 from autoctx.reports.study_files import series_of, shapes_of
@@ -86,7 +86,7 @@ class TrialView(View):
 def trial_view(db: Database, trial: Trial) -> TrialView:
     """Build a trial's view. Call it outside a transaction, since a long trial's intervals take a while."""
     with db.transaction():
-        pairs, story = tuple(trials.pairs(db, trial.id)), trial_story.tried(db, trial)
+        pairs, story = tuple(trials.pairs(db, trial.id)), history.tried(db, trial)
     sizes = [*(n for n in LOOKS if n + APART <= len(pairs)), len(pairs)] if pairs else []
     return TrialView(
         id=trial.id,

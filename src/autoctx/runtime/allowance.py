@@ -164,9 +164,9 @@ def next_trial(db: Database, sealed: Sequence[Case], config: RunConfig, run_id: 
         usable = [case for case in sealed if case.unit not in spoiled]
         earlier = [trial for trial in trials.every(db) if trial.level > 0]
         looks = trials.looks(db, (case.mark for case in usable))
-    campaign = [trial.id for trial in earlier if trial.run_id == run_id]
+    own = [trial.id for trial in earlier if trial.run_id == run_id]
     promoted = {trial.id: trial.promoted for trial in earlier}
-    return design(usable, config.seed, looks, promoted, campaign, config.false_promotions)
+    return design(usable, config.seed, looks, promoted, own, config.false_promotions)
 
 
 def unseal_surplus(run: RunContext, spare: int) -> None:

@@ -13,17 +13,17 @@ from typing import Any, TypeVar
 from autoctx.core.case import Attempt, Case, by_unit
 from autoctx.core.codec import decode, encode, seeded
 from autoctx.core.errors import Halt, explained
-from autoctx.core.examples import redact
+from autoctx.core.examples import Viewer, redact
 from autoctx.core.model import Spend
 from autoctx.core.run import Pace, Position, Progress, RunConfig, Status, new_run_id
 from autoctx.core.settings import unfollowed_warnings
 from autoctx.core.student import routing_of
 from autoctx.core.text import flag
-from autoctx.core.viewer import Viewer
 from autoctx.core.workspace import Workspace
 from autoctx.ledger.accounts import Accounts, Stop
+from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Ledger
-from autoctx.ledger.models import Jobs, Models
+from autoctx.ledger.models import Models
 from autoctx.providers import routing
 from autoctx.reports.files import EventLog, Listener
 from autoctx.reports.knowledge_files import write_knowledge
@@ -57,6 +57,7 @@ class RunContext:
         self.db, self.run_id, self.name = self.accounts.db, self.accounts.run_id, config.definition.name
         state = runs.state(self.db, self.run_id)
         self.leg = state.leg
+        """How often the run has been extended after it completed. Each leg may have a trial."""
         self.search = decode(Search, state.search)
         self.dead_ends = dead_ends(self.db, self.name, self.search.epoch)
         self._bundles: dict[str, Bundle] = {}
@@ -88,7 +89,7 @@ class RunContext:
 
     @property
     def reflective(self) -> bool:
-        """Whether a model reads failures that are costly to come by. Each is then made the most of."""
+        """Whether rollouts are costly and the coach has a model. docs/architecture.md has what it changes."""
         return self.search_rules.costly and "coach" in self.config.routes
 
     @cached_property
@@ -104,6 +105,11 @@ class RunContext:
             by_unit(rows),
         )
         return Precedents(held).agreement([[twin.mark for twin in units[case.unit]] for case in rows])
+
+    @property
+    def has_models_to_try(self) -> bool:
+        """Whether the models of `--try-model` have yet to race."""
+        return bool(self.config.try_models) and self.search.tried_model is None
 
     @property
     def learned_key(self) -> str:
@@ -159,8 +165,8 @@ class RunContext:
     def emit(self, event: str, message: str, **data: Any) -> None:
         self.log.emit(event, message, **data)
 
-    def play(self, bundle: Bundle, played: Sequence[Case]) -> list[Attempt]:
-        """Attempts learn cases."""
+    def play_learn(self, bundle: Bundle, played: Sequence[Case]) -> list[Attempt]:
+        """Attempt learn cases, and mark them as seen, so that none is ever sealed. Trials use `runner`."""
         cases.mark_seen(self.db, sorted({case.mark for case in played} - self._seen))
         self._seen.update(case.mark for case in played)
         outcomes = self.runner.outcomes(bundle, played)

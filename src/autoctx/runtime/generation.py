@@ -109,9 +109,9 @@ def _other_complaint(before: Outcome, after: Outcome) -> bool:
 
 
 def play_round(run: RunContext, parent: Bundle, child: Bundle, cases: list[Case]) -> Round:
-    first = run.play(parent, cases)
+    first = run.play_learn(parent, cases)
     require_working([attempt.outcome for attempt in first])
-    return Round(first, run.play(child, cases))
+    return Round(first, run.play_learn(child, cases))
 
 
 @dataclass
@@ -207,7 +207,7 @@ def advance(run: RunContext, state: GenerationState) -> tuple[Search, float]:
     search.shown = list(dict.fromkeys([*search.shown, *(case.id for case in state.shown)]))[-KEPT_READ:]
     parent.record(_scores(state.practice + state.round.parent))
     if run.reflective and parent.digest == runs.state(run.db, run.run_id).opening:
-        search.served_answers = lost_answers.held_by(run, state.practice + state.round.parent)
+        search.served_answers = lost_answers.answered_right(run, state.practice + state.round.parent)
     if state.child is None or proposer is None:
         return search, parent.elo
 
@@ -265,7 +265,7 @@ def screened(run: RunContext, bundle: Bundle, known: dict[str, bool], most: int)
     """
     rows = [case for case in rows_behind(bundle.of(*WORKED), run.learn) if case.id in run.by_id]
     untried = [case for case in rows if case.id not in known][:most]
-    known |= {a.case.id: not a.outcome.refused for a in run.play(run.scenario.baseline(), untried)}
+    known |= {a.case.id: not a.outcome.refused for a in run.play_learn(run.scenario.baseline(), untried)}
     barred = {mark for case in rows if not known.get(case.id) for mark in example_marks(case)}
     return bundle.without(*(example for example in bundle.of(*WORKED) if mark_of(example.text) in barred))
 
@@ -329,7 +329,7 @@ def _misses(run: RunContext, bundle: Bundle) -> bool:
         )
     )
     asked = [case for case in rows_behind(shown, run.learn) if case.id in run.by_id]
-    score = mean_score(attempt.outcome for attempt in run.play(probe, asked))
+    score = mean_score(attempt.outcome for attempt in run.play_learn(probe, asked))
     return score is not None and score < 0.75
 
 

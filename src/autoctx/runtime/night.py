@@ -18,8 +18,8 @@ from autoctx.core.model import Caps, Charge, Request
 from autoctx.core.run import now
 from autoctx.core.workspace import Workspace
 from autoctx.executors import user_code
-from autoctx.gates import budget
-from autoctx.gates.budget import KEPT_AT_MOST, Amounts, Progress, kept_back
+from autoctx.gates import shares
+from autoctx.gates.shares import KEPT_AT_MOST, Amounts, Progress, kept_back
 from autoctx.ledger.accounts import Stop
 from autoctx.providers import prices
 from autoctx.reports.campaign import NightReport, markdown, write_report
@@ -64,7 +64,7 @@ class LiveNight:
         standings = {name: Progress(_spent(s), s.search.recent) for name, s in learning.items()}
         if not learning:
             return None
-        return learning[budget.next_up(standings, self._budget() or {"max_minutes": 1.0})]
+        return learning[shares.next_up(standings, self._budget() or {"max_minutes": 1.0})]
 
     def end_learning(self, run: RunContext, ending: Ending) -> None:
         self.learned[run.name] = run.once(run.learned_key, Ending, lambda: ending)
@@ -74,7 +74,7 @@ class LiveNight:
         finish(run.log, ending)
 
     def share_done(self) -> float:
-        return budget.share(self._all_spent(), self._budget())
+        return shares.share(self._all_spent(), self._budget())
 
     @contextmanager
     def turn(self, run: RunContext, *, trial: bool = False) -> Iterator[None]:

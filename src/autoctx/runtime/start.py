@@ -144,6 +144,7 @@ def start_run(
     candidate: str | None = None,
     shared: Shared | None = None,
 ) -> Iterator[RunContext]:
+    """Check the options, store a new run, announce its plan, and yield it with its ledger open."""
     prepared, config, run_id = resolve(env, data, options, shared)
     config, db = replace(config, candidate=candidate), env.db or Database(env.workspace.prepared_database())
     scenario = prepared.scenario
@@ -155,7 +156,7 @@ def start_run(
         log.emit("run_started", "\n".join([f"Run {run_id}", *planned.lines()]), **asdict(planned))
         for warning in [*planned.warnings, *amendments]:
             log.warn(warning)
-        with _live(env, log, config, scenario) as run:
+        with _running(env, log, config, scenario) as run:
             run.pace.rollouts = planned.rollouts
             yield run
 
@@ -163,7 +164,10 @@ def start_run(
 def register(
     workspace: Workspace, db: Database, run_id: str, config: RunConfig, prepared: Prepared
 ) -> list[str]:
-    """Returns what the user should be told of changes to the served bundle."""
+    """Store a new run with its cases, baseline and first drafts.
+
+    Return what the user should be told of changes to the served bundle.
+    """
     name, baseline = config.definition.name, prepared.scenario.baseline()
     memory.pull_shared_notes(workspace, db)
     with db.transaction():
@@ -235,7 +239,7 @@ def resume_run(
             follow_epoch(log, scenario.epoch)
             if config.generations != stored.generations and runs.state(db, run_id).trial is not None:
                 log.warn("The run's trial has begun, so it is finished now; a new run goes on learning.")
-            with _live(env, log, config, scenario) as live:
+            with _running(env, log, config, scenario) as live:
                 if unchanged:  # or its plan no longer holds
                     live.pace.rollouts = (runs.last_event(db, run_id, "run_started") or {}).get("rollouts")
                 yield live
@@ -274,7 +278,9 @@ def _reopen(db: Database, run: Run, config: RunConfig) -> None:
 
 
 @contextmanager
-def _live(env: RunEnvironment, log: EventLog, config: RunConfig, scenario: Scenario) -> Iterator[RunContext]:
+def _running(
+    env: RunEnvironment, log: EventLog, config: RunConfig, scenario: Scenario
+) -> Iterator[RunContext]:
     """Yield the run's context. Whatever ends the run before it has finished, its row says so."""
 
     def cut_short(ending: Ending) -> None:

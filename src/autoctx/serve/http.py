@@ -26,7 +26,7 @@ from autoctx.core.judge import HumanScore
 from autoctx.core.run import Run
 from autoctx.core.workspace import Workspace
 from autoctx.reports.answers import GenerationView, generation_view
-from autoctx.reports.knowledge_files import History
+from autoctx.reports.history import History
 from autoctx.reports.live import LiveStatus
 from autoctx.reports.overview import (
     Diff,

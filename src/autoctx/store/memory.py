@@ -6,11 +6,11 @@ Global notes pass between a user's workspaces through a database of their own.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, fields
 
+from autoctx.core.case import ModelCall
 from autoctx.core.codec import decode, encode
 from autoctx.core.judge import HumanScore, Rubric
 from autoctx.core.memory import Ablation, Calls, Note, Record, Retirement
 from autoctx.core.run import now
-from autoctx.core.trace import ModelCall
 from autoctx.core.workspace import Workspace
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import Component

@@ -11,7 +11,7 @@ from mlx.utils import tree_unflatten
 from safetensors import safe_open
 
 from autoctx.core.training import TrainingOrder
-from autoctx.providers.local import adapter, pretrained, student
+from autoctx.providers.local import pretrained, student
 from autoctx.providers.local.mlx import Arrays, Scratch, load, picked
 from autoctx.providers.local.student import Array, Weights
 from autoctx.training.loop import BETAS, EPSILON, IGNORED, LARGEST_NORM, Batch
@@ -26,7 +26,7 @@ def _stored(folder: Path) -> set[str]:
     for file in folder.glob("*.safetensors"):
         with safe_open(file, "numpy") as opened:
             names += opened.keys()
-    return set(map(adapter.path_of, names))
+    return set(map(student.path_of, names))
 
 
 class Lora:
@@ -46,11 +46,11 @@ class Lora:
         self.trained: Arrays = {}
         for name, layer in sorted(self._model.named_modules(), key=lambda named: named[0]):
             plain = type(layer) is Linear and not name.endswith("lm_head")
-            if plain and adapter.path_of(f"{name}.weight") in stored:
-                (outputs, inputs), down = layer.weight.shape, name + adapter.DOWN
-                self._layers[name] = LoRALinear.from_base(layer, rank, scale=adapter.SCALE)
-                self.trained[down] = mx.array(adapter.start(down, rank, inputs, seed))
-                self.trained[name + adapter.UP] = mx.zeros((outputs, rank))
+            if plain and student.path_of(f"{name}.weight") in stored:
+                (outputs, inputs), down = layer.weight.shape, name + student.DOWN
+                self._layers[name] = LoRALinear.from_base(layer, rank, scale=student.SCALE)
+                self.trained[down] = mx.array(student.start(down, rank, inputs, seed))
+                self.trained[name + student.UP] = mx.zeros((outputs, rank))
         if not self._layers:
             raise InputError("mlx-lm builds this model with no layer that LoRA can adapt. Use torch.")
         self._model.update_modules(tree_unflatten(list(self._layers.items())))
@@ -61,7 +61,7 @@ class Lora:
         from mlx_lm.models.cache import KVCache, make_prompt_cache
 
         for name, layer in self._layers.items():
-            layer.lora_a, layer.lora_b = w[name + adapter.DOWN].T, w[name + adapter.UP].T
+            layer.lora_a, layer.lora_b = w[name + student.DOWN].T, w[name + student.UP].T
         cache = make_prompt_cache(self._model)
         if not shared or any(type(layer) is not KVCache for layer in cache):
             return picked(self._model(tokens), wanted)

@@ -8,7 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from autoctx.core.training import TrainingOrder
-from autoctx.providers.local import adapter, student
+from autoctx.providers.local import student
 from autoctx.providers.local.student import Array, Weights
 from autoctx.providers.local.torch import Decoder, Encoder, Scratch, device_of
 from autoctx.training.loop import BETAS, EPSILON, IGNORED, LARGEST_NORM, Batch, Row, batch_of
@@ -29,8 +29,8 @@ def network_for(order: TrainingOrder, folder: Path | None, vocabulary: int, rows
         return Scratch(student.initial(recipe, vocabulary, order.seed), device)
     if order.brief.design == "decoder":
         decoder = Decoder(folder, recipe.rank, device)
-        inputs = {name: w.shape[1] for name, w in decoder.trained.items() if name.endswith(adapter.DOWN)}
-        decoder.take({name: adapter.start(name, recipe.rank, n, order.seed) for name, n in inputs.items()})
+        inputs = {name: w.shape[1] for name, w in decoder.trained.items() if name.endswith(student.DOWN)}
+        decoder.take({name: student.start(name, recipe.rank, n, order.seed) for name, n in inputs.items()})
         return decoder
     encoder = Encoder(folder, recipe.rank, device, len(order.brief.choices))
     with torch.no_grad():  # each answer starts at the centre of its examples, so a short training is enough

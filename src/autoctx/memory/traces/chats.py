@@ -3,15 +3,13 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from autoctx.core.case import REPLY, TOOL_CALL, ModelCall, Turn
 from autoctx.core.text import brief
-from autoctx.core.trace import REPLY, TOOL_CALL, ModelCall, Turn
 from autoctx.memory.records import FIRST_TIMESTAMP
 from autoctx.memory.traces import messages
-from autoctx.memory.traces.assembly import UNKNOWN_MODEL
+from autoctx.memory.traces.assembly import UNKNOWN_MODEL, Task, linked
 from autoctx.memory.traces.messages import SYSTEM, are_messages, as_text, first, parsed
-from autoctx.memory.traces.ratings import WORDS, Rating, Score, listed_score
-from autoctx.memory.traces.spans import NANOS, nanoseconds
-from autoctx.memory.traces.tasks import Task, linked
+from autoctx.memory.traces.spans import NANOS, WORDS, Rating, Score, listed_score, nanoseconds
 from autoctx_runtime.codec import digest
 
 MESSAGES = ("messages", "conversation", "conversations", "traj", "trajectory", "contents", "input", "prompt")

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from autoctx.core.trace import REPLY, TOOL_CALL, TOOL_RESULT, Turn
+from autoctx.core.case import REPLY, TOOL_CALL, TOOL_RESULT, Turn
 from autoctx.memory.traces.messages import (
     SYSTEM,
     USER,
@@ -18,8 +18,7 @@ from autoctx.memory.traces.messages import (
     request,
     turns_of,
 )
-from autoctx.memory.traces.ratings import Rating, Score, listed_score
-from autoctx.memory.traces.spans import Attributes, Exported, Kind, Span
+from autoctx.memory.traces.spans import Attributes, Exported, Kind, Rating, Score, Span, listed_score
 
 KINDS: dict[str, Kind] = {
     **dict.fromkeys(("llm", "chat", "text_completion", "completion", "generate_content"), "model"),

@@ -12,8 +12,7 @@ from typing import Any
 from autoctx.memory.traces import conventions
 from autoctx.memory.traces.conventions import KINDS, decoded
 from autoctx.memory.traces.messages import as_text, first, parsed, reply, request
-from autoctx.memory.traces.ratings import Rating, Score
-from autoctx.memory.traces.spans import NANOS, Exported, Span, flattened, id_of, nanoseconds
+from autoctx.memory.traces.spans import NANOS, Exported, Rating, Score, Span, flattened, id_of, nanoseconds
 
 OF_A_TRACE = {"project_id", "html_path", "observations", "scores", "bookmarked", "session_id", "tags"}
 Fields = dict[str, Any]

@@ -10,9 +10,9 @@ from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
+from autoctx.core.case import REPLY, TOOL_CALL, TOOL_RESULT, Turn
 from autoctx.core.conversations import ROLES
 from autoctx.core.limits import read_json
-from autoctx.core.trace import REPLY, TOOL_CALL, TOOL_RESULT, Turn
 
 USER, SYSTEM = "user", "system"
 SIDES = {name: REPLY if side == "assistant" else side for name, side in ROLES.items()}

@@ -20,10 +20,10 @@ from autoctx.core.memory import Calls, Record
 from autoctx.core.text import brief
 from autoctx.memory.records import is_row
 from autoctx.memory.traces import assembly, chats, conventions, langfuse, spans, stream
+from autoctx.memory.traces.assembly import Task, record_of
 from autoctx.memory.traces.messages import is_message
-from autoctx.memory.traces.ratings import Rating
+from autoctx.memory.traces.spans import Rating
 from autoctx.memory.traces.stream import Piece
-from autoctx.memory.traces.tasks import Task, record_of
 from autoctx.scenarios.data.frames import as_json
 from autoctx.scenarios.data.table import SUFFIXES
 from autoctx_runtime.codec import digest

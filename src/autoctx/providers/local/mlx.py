@@ -10,7 +10,7 @@ from mlx.utils import tree_flatten
 
 from autoctx.core.text import brief
 from autoctx.core.training import HEAD_WIDTH
-from autoctx.providers.local import adapter, pretrained
+from autoctx.providers.local import pretrained, student
 from autoctx.providers.local.student import EPSILON, ROPE_BASE, Array, Reader, Weights, layers_of
 from autoctx_runtime.errors import InputError
 
@@ -81,10 +81,10 @@ class Decoder:
         if trained:
             self._model.set_dtype(mx.float32)
             weights, merged = dict(tree_flatten(self._model.parameters())), []
-            layers = [name.removesuffix(adapter.DOWN) for name in trained if name.endswith(adapter.DOWN)]
-            targets = adapter.matched([f"{layer}.weight" for layer in layers], weights, "mlx")
+            layers = [name.removesuffix(student.DOWN) for name in trained if name.endswith(student.DOWN)]
+            targets = student.matched([f"{layer}.weight" for layer in layers], weights, "mlx")
             for layer, target in zip(layers, targets.values(), strict=True):
-                change = adapter.SCALE * trained[layer + adapter.UP] @ trained[layer + adapter.DOWN]
+                change = student.SCALE * trained[layer + student.UP] @ trained[layer + student.DOWN]
                 merged.append((target, weights[target] + mx.array(change)))
             self._model.load_weights(merged, strict=False)
         # Not only the parameters: a scaled RoPE's table is lazy too, and belongs to this thread's stream.

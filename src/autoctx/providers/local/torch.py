@@ -14,7 +14,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from autoctx.core.training import HEAD_WIDTH
-from autoctx.providers.local import adapter, pretrained
+from autoctx.providers.local import pretrained, student
 from autoctx.providers.local.student import EPSILON, ROPE_BASE, Array, Reader, Weights, layers_of
 from autoctx_runtime.errors import InputError
 
@@ -47,7 +47,7 @@ class _Adapted:
         if rank:
             from peft import LoraConfig, get_peft_model
 
-            lora = LoraConfig(r=rank, lora_alpha=adapter.SCALE * rank, target_modules="all-linear")
+            lora = LoraConfig(r=rank, lora_alpha=student.SCALE * rank, target_modules="all-linear")
             self._wrapped = get_peft_model(self.model, lora)
         self.model.to(device).eval()
         named = self.model.named_parameters()
@@ -56,7 +56,7 @@ class _Adapted:
     def take(self, weights: Weights) -> None:
         """Load an adapter. A layer that it leaves out stays as the base has it."""
         with torch.no_grad():
-            for name, ours in adapter.matched(weights, self.trained, "torch").items():
+            for name, ours in student.matched(weights, self.trained, "torch").items():
                 self.trained[ours].copy_(torch.tensor(weights[name]))
 
     def merge(self) -> None:

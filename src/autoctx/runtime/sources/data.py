@@ -248,7 +248,8 @@ def load_data(
     if data.columns.attached:
         data = _with_files(data, options)
 
-    choices = rows.closed_set(found) if data.scorer in scorers.TAKE_CHOICES else ()
+    built_in = scorers.BUILT_IN.get(data.scorer)
+    choices = rows.closed_set(found) if built_in and built_in.takes_choices else ()
     answers = {(case.expected or "").casefold() for case in found}
     gone = frozenset(answer for answer in rows.closed_set(stored) if answer.casefold() not in answers)
     if gone and (stale := outdated(scenarios.load_bundle(db, scenarios.served(db, name)), gone)):

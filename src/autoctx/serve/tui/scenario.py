@@ -8,7 +8,7 @@ from textual.widgets import OptionList, TabbedContent, TabPane
 
 from autoctx.core.run import Run
 from autoctx.core.workspace import Workspace
-from autoctx.reports.knowledge_files import ACTIONS, History
+from autoctx.reports.history import ACTIONS, History
 from autoctx.reports.overview import ScenarioView, scenario_view
 from autoctx.serve.tui import questions, wording
 from autoctx.serve.tui.dialogs import Ask, ReadFlags

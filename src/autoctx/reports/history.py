@@ -1,4 +1,4 @@
-"""Which trials belong to a run or a night, and what has become of each.
+"""What a scenario has served and tried, which trials belong to a run or a night, and what became of each.
 
 A run can be extended after its trial, finish a trial that another run left open, or find an earlier winner
 still held. Every view and report asks here, so that they all tell the same story.
@@ -9,12 +9,129 @@ from dataclasses import dataclass
 
 from autoctx.core.changes import describe_change
 from autoctx.core.run import Run, now
-from autoctx.core.verdict import WON, Hold, Verdict, awaited_trial, minute
+from autoctx.core.verdict import WON, Credit, Hold, Verdict, awaited_trial, minute
+from autoctx.gates.promotion import credit
+from autoctx.reports.tables import Row, Tabular
 from autoctx.store import runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.nights import Night
 from autoctx.store.scenarios import Serving, origin_of
 from autoctx.store.trials import Trial
+
+AMENDED = "amended since, to take out rows or identifiers"
+ACTIONS = {
+    "force": "forced, without proof",
+    "rollback": "rolled back to this",
+    "baseline": "the baseline",
+    "amend": "amended: rows or identifiers were taken out",
+}
+
+
+@dataclass(frozen=True)
+class TrialRecord:
+    id: int
+    run_id: str
+    created_at: str
+    state: str
+    level: float
+    incumbent: str
+    candidate: str
+    change: str
+    verdict: Verdict | None
+    credit: dict[str, Credit]
+    """By component id; empty unless the trial promoted."""
+    live: bool = False
+    models: Sequence[str] = ()
+    """Those that answered for the candidate."""
+
+    def describe(self) -> str:
+        unfinished = "running on live traffic" if self.live else "not finished"
+        outcome = self.verdict.describe() if self.verdict and self.state != "open" else unfinished
+        credited = f"; credit: {', '.join(sorted(set(self.credit.values())))}" if self.credit else ""
+        return f"{self.change}. {outcome}; level {self.level:.3g}{credited}"
+
+
+@dataclass(frozen=True)
+class History(Tabular):
+    scenario: str
+    served: str
+    servings: list[Serving]
+    trials: list[TrialRecord]
+    model: str | None = None
+    """That of the served bundle, in place of the agent's own."""
+
+    def lines(self) -> list[str]:
+        model = f" It is for the model {self.model}." if self.model else ""
+        return [f"{self.scenario} serves {self.served[:12]}: {self.standing}.{model}"]
+
+    def table(self) -> list[Row]:
+        """Return what was served and every trial, in the order of time."""
+        rows: list[tuple[str, str, str, str]] = [
+            (s.created_at, s.action, s.bundle[:12], ACTIONS.get(s.action, f"by trial {s.trial}"))
+            for s in self.servings
+        ]
+        rows += [(t.created_at, f"trial {t.id}", t.candidate[:12], t.describe()) for t in self.trials]
+        return [
+            {"at": at[:19], "event": event, "bundle": bundle, "detail": detail}
+            for at, event, bundle, detail in sorted(rows)
+        ]
+
+    @property
+    def proved_with(self) -> list[str]:
+        """The models that answered in the trial that promoted the served bundle."""
+        origin = origin_of(self.servings)
+        return next(([*trial.models] for trial in self.trials if trial.id == origin.trial), [])
+
+    @property
+    def standing(self) -> str:
+        """Why the served bundle is served."""
+        origin = origin_of(self.servings)
+        proof = next((trial.verdict for trial in self.trials if trial.id == origin.trial), None)
+        amended = f"; {AMENDED}" if origin.bundle != self.served else ""
+        if proof:
+            models = " and ".join(self.proved_with)
+            return proof.describe() + f"; proved with {models}" * bool(models) + amended
+        if origin.action == "force":
+            return "forced, without proof" + amended
+        return "the baseline; nothing learned is served"
+
+
+def rollback_target(servings: list[Serving]) -> str | None:
+    stack: list[str] = []
+    for serving in servings:
+        below = stack[:-1] if serving.action in ("rollback", "baseline", "amend") else stack
+        stack = below if serving.action == "rollback" else [*below, serving.bundle]
+    return stack[-2] if stack[1:] else None
+
+
+def history_of(db: Database, name: str) -> History:
+    records = []
+    with db.transaction():
+        servings = scenarios.servings(db, name)
+        for trial in trials.of_scenario(db, name):
+            incumbent, candidate = (
+                scenarios.load_bundle(db, trial.incumbent),
+                scenarios.load_bundle(db, trial.candidate),
+            )
+            records.append(
+                TrialRecord(
+                    id=trial.id,
+                    run_id=trial.run_id,
+                    created_at=trial.created_at,
+                    state="open" if trial.live and not trial.verdict else trial.state,
+                    level=trial.level,
+                    incumbent=trial.incumbent,
+                    candidate=trial.candidate,
+                    change=describe_change(scenarios.load_bundle(db, trial.served), candidate),
+                    verdict=trial.verdict,
+                    credit=credit(incumbent, candidate) if trial.promoted and trial.margin <= 0 else {},
+                    live=trial.live,
+                    models=trial.models,
+                )
+            )
+        served = scenarios.load_bundle(db, servings[-1].bundle)
+    return History(name, servings[-1].bundle, servings, records, served.model)
+
 
 REPLACED = {
     "rollback": "a person rolled it back",
