@@ -31,6 +31,7 @@ from autoctx_runtime import secrets
 from autoctx_runtime.bundle import Bundle, Delta, strategy_component
 from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
+from autoctx_runtime.text import count
 
 if TYPE_CHECKING:
     from autoctx.scenarios.judge.judge import Judge
@@ -409,4 +410,4 @@ def require_working(outcomes: Sequence[Outcome], least: int = FIRST_LOOK, *, sea
     if outcomes and len(outcomes) >= least and all(outcome.error for outcome in outcomes):
         # An error can quote its input, and no view shows a sealed case.
         cause = "`autoctx evaluate` shows the cause on learn cases" if sealed else outcomes[0].feedback
-        raise AutoctxError(f"{len(outcomes)} attempts in a row failed. {redact(cause).rstrip('.')}.")
+        raise AutoctxError(f"{count(len(outcomes), 'attempt')} in a row failed. {redact(cause).rstrip('.')}.")

@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.core.case import Case, Cost, trace_text
-from autoctx.core.errors import CallError, Halt
+from autoctx.core.errors import REFUSAL, CallError, Halt
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps, Charge
 from autoctx.core.prompts import PromptFile
@@ -24,12 +24,12 @@ from autoctx.core.reach import INSTRUCTIONS, MODEL, WHOLE, holds
 from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.text import brief
 from autoctx.executors.process import Crash, fault, in_background
+from autoctx.executors.user_code import BrokenOff
 from autoctx.gateway.billing import Billing
 from autoctx.gateway.session import Rollout, Session
 from autoctx.gateway.substitution import Swap, Unplaceable
-from autoctx.ledger.ledger import RATE_LIMIT_RETRIES, Call, CutShort
-from autoctx.ledger.models import Models, keep_old_limits
-from autoctx.providers.client import REFUSAL
+from autoctx.ledger.ledger import RATE_LIMIT_RETRIES, Call, CutShort, PaidError
+from autoctx.ledger.models import Models, check_legacy_limits
 from autoctx.providers.prices import is_priced
 from autoctx.providers.routing import endpoint_of, route_at, with_model
 from autoctx.scenarios.agent_options import RULES, Answer, DataOptions, rollout_key
@@ -136,7 +136,7 @@ def require_swappable(options: DataOptions | None, model: str, caps: Caps, setti
         raise InputError(f"No model answers in this scenario, so {model} cannot take the place of one.")
     if options.route:
         routes = [with_model(options.route, model, options.prices)]
-        keep_old_limits(settings, routes[0], caps)
+        check_legacy_limits(settings, routes[0], caps)
     else:
         services = gateway_services(options, settings)
         routes = [route_at(one.url, model, options.prices) for one in services if one.in_use]
@@ -184,6 +184,8 @@ class OwnAgent:
             tried, session = next(tries), Session(self._program.gateway, models.ledger, rollout)
             try:
                 answer = self._ask(session, rollout, seconds, models.settings)
+            except BrokenOff as error:
+                raise PaidError(str(error), replace(reserve, rollouts=0), outage=True) from error
             except CallError as error:
                 raise self._classified(error, tried) from error
             if tried:

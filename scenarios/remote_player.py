@@ -18,10 +18,12 @@ from autoctx.core.model import Caps, Charge
 from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace
 from autoctx.executors.hosts import Done, Job
-from autoctx.ledger.jobs import Harvest, Jobs
+from autoctx.ledger.jobs import JobResults, Jobs
+from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import Models
 from autoctx.ledger.remote import MemoryAccounts
 from autoctx.scenarios.agent import AgentScenario
+from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.registry import open_scenario
 from autoctx.store.claims import Result
@@ -61,7 +63,7 @@ class Rollouts:
         """Open the scenario as this machine has it, which must be the run's."""
         if self.version != VERSION:
             raise InputError(f"it has autoctx {VERSION}, and the run {self.version}. Install the same.")
-        scenario = open_scenario(self.definition, workspace)
+        scenario = open_scenario(self.definition, workspace, Functions(max_usd=self.caps.max_usd))
         if scenario.epoch != self.epoch:
             scenario.close()
             raise InputError(
@@ -81,20 +83,22 @@ class Order:
     """Its caps are what is left of the run's."""
     known: dict[str, Result]
     """Calls of these rollouts that have been paid for already."""
+    rates: dict[str, float]
+    """Requests per minute, by endpoint."""
 
 
-def play_order(order: Order) -> Harvest:
-    rollouts, workspace, ending = order.rollouts, Workspace(), Harvest()
-    notebook = MemoryAccounts(rollouts.caps, order.known.get)
-    models = Models(notebook.ledger(rollouts.concurrency, rollouts.max_retries), workspace.settings)
+def play_order(order: Order) -> JobResults:
+    rollouts, workspace, ending = order.rollouts, Workspace(), JobResults()
+    accounts = MemoryAccounts(rollouts.caps, order.known.get, order.rates)
+    models = Models(Ledger(accounts, rollouts.concurrency, rollouts.max_retries), workspace.settings)
     try:
         with closing(rollouts.open(workspace)) as scenario:
             rollouts.play(scenario, models)
     except Halt as halt:
-        ending = Harvest(halt=halt.reason)
+        ending = JobResults(halt=halt.reason)
     except AutoctxError as error:
-        ending = Harvest(error=f"On the remote host: {error}")
-    return replace(ending, results=list(notebook.results.values()), charge=notebook.total)
+        ending = JobResults(error=f"On the remote host: {error}")
+    return replace(ending, results=list(accounts.results.values()), charge=accounts.total)
 
 
 if __name__ == "__main__":
@@ -128,7 +132,7 @@ def _play(scenario: Scenario, turns: Sequence[Turn], models: Models) -> list[Out
             raise _Unknown
         return known.setdefault(key, result)
 
-    replaying = Models(MemoryAccounts(jobs.accounts.caps, recall).ledger(1, 0), models.settings)
+    replaying = Models(Ledger(MemoryAccounts(jobs.accounts.caps, recall, {}), 1, 0), models.settings)
     fresh = False
     for attempt in itertools.count():
         missing = []
@@ -161,11 +165,15 @@ def _job(scenario: Scenario, turns: Sequence[Turn], known: dict[str, Result], jo
     )
     left = {cap: limit - n for cap, n in total.by_cap.items() if (limit := getattr(caps, cap)) is not None}
     pace = jobs.ledger.concurrency, jobs.ledger.max_retries
-    order = Order(Rollouts.of(jobs.definition, scenario.epoch, turns, Caps(**left), *pace), known)
+    order = Order(
+        Rollouts.of(jobs.definition, scenario.epoch, turns, Caps(**left), *pace),
+        known,
+        {**jobs.accounts.rates},
+    )
     arguments = ["-P", "-m", __name__, "{job}/order.json"]
     return Job(arguments, {"order.json": encode(order)}, JOB_SECONDS, jobs.executor.folder)
 
 
-def _read(done: Done) -> Harvest:
+def _read(done: Done) -> JobResults:
     output = done.checked("Rollouts need autoctx on the remote host, and failed there")
-    return decode(Harvest, output.rpartition("\n")[2])
+    return decode(JobResults, output.rpartition("\n")[2])

@@ -15,7 +15,7 @@ from autoctx.orchestration.task import step
 from autoctx.runtime import promote
 from autoctx.runtime.audit import audit_winner
 from autoctx.runtime.context import RunContext
-from autoctx.runtime.transfer import crossings, try_crossing
+from autoctx.runtime.transfer import run_transfer_test, transfer_tests
 from autoctx.scenarios.base import Check
 from autoctx.scenarios.judge import checks
 from autoctx.scenarios.kernels.study import KernelOptions
@@ -103,8 +103,8 @@ def transfer(run: RunContext) -> None:
     options = decode(KernelOptions, run.config.definition.options)
     before, after = (source_of(run.bundle(bundle)) for bundle in (trial.incumbent, trial.candidate))
     try:
-        for crossing in crossings(options, options.hardware, before, after):
-            try_crossing(run.log, run.models, trial.candidate, crossing)
+        for test in transfer_tests(options, options.hardware, before, after):
+            run_transfer_test(run.log, run.models, trial.candidate, test)
     except Halt as halt:
         if halt.on_request:
             raise
@@ -122,7 +122,7 @@ def review_judge(run: RunContext) -> None:
     try:
         if run.trial_rules.impossible:
             check_judge(run)
-        if state.draft != state.opening:
+        if not run.is_draft_of(state.draft, state.opening):
             check_gain(run, run.bundle(state.opening), run.bundle(state.draft))
     except Halt as halt:
         if halt.on_request:

@@ -1,6 +1,7 @@
 """A throttle, an outage or a refusal behind a user's agent is no wrong answer."""
 
 import itertools
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -179,3 +180,26 @@ def test_evaluate_fails_on_a_remnant(cli):
     script("def go(text):\n if int(text.split()[1]) % 4: raise Exception('HTTP 402')\n return 'red'")
     autoctx.improve(write_csv(rows(40)), agent="program:go", gens=0)
     assert "could not be scored" in cli.error("evaluate", "data", code=1)
+
+
+def test_a_url_that_takes_a_request_and_hangs_up_is_charged_for_it():
+    taken = []
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_POST(self):
+            taken.append(self.rfile.read(int(self.headers["content-length"])))
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        with pytest.raises(autoctx.AutoctxError, match="max-usd"):
+            url = f"http://127.0.0.1:{server.server_port}/"
+            autoctx.evaluate(rows(8), agent=url, usd_per_rollout=1, max_usd=2)
+        server.shutdown()
+    assert len(taken) == 2
+
+
+def test_a_commands_crash_that_quotes_one_column_is_no_outage(here):
+    (here / "a.py").write_text("import json, sys\nprint(int(json.load(sys.stdin)['body']))")
+    data = [{"title": "Help", "body": body, "label": "1"} for body in ("1", "I keep hitting the rate limit")]
+    found = autoctx.evaluate(data, agent=f"{sys.executable} -IS a.py", input=["title", "body"])
+    assert found.score == 0.5

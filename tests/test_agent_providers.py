@@ -243,3 +243,9 @@ def test_the_quick_start_with_pi(agent, cli, model, monkeypatch):
     assert found["spend"]["calls"] == len(agent.calls)
     assert found["spend"]["usd"] == pytest.approx(0.0003 * len(agent.calls))
     assert LESSON in cli("context", NAME, "--draft", "--query", "pears").stdout
+
+
+def test_a_content_filter_and_reserved_credit_end_no_run():
+    filtered = base.fault(DIALECTS["pi"], "m", "HTTP 403 Your input was flagged")
+    reserved = base.fault(DIALECTS["pi"], "m", "HTTP 402 openrouter_in_flight_budget")
+    assert (filtered.refused, reserved.retry, reserved.wait) == (True, True, 0)

@@ -252,3 +252,17 @@ def test_missing_files_with_spaces_in_their_names_are_not_sent_as_text(seeing):
     rows = [{"image": f"shots/Screenshot {n} at 10.png", "label": COLOURS[n % 2]} for n in range(6)]
     with pytest.raises(autoctx.InputError, match="which is not in"):
         autoctx.evaluate(rows)
+
+
+def test_other_rows_for_a_saved_scenario_are_sent_with_their_files(seeing):
+    rows = pictures(24)
+    autoctx.improve(write_csv(rows[:16]), gens=0)
+    found = autoctx.evaluate("data", data=write_csv(rows[16:], "new.csv"))
+    assert (found.score, found.cases) == (1, 8)
+
+
+def test_a_row_with_a_file_is_forgotten_once_it_is_missing(seeing):
+    rows = pictures(16)
+    autoctx.improve(write_csv(rows), gens=0)
+    write_csv(rows[1:])
+    assert autoctx.forget("data", missing=True).rows == 1

@@ -13,6 +13,7 @@ import autoctx
 from autoctx.api import bundles, status, workspace
 from autoctx.core.workspace import Workspace
 from autoctx.executors import programs
+from autoctx.store import runs
 
 pytestmark = pytest.mark.usefixtures("workspace")
 LEARNING = "from toy import learner as reply\n"
@@ -198,3 +199,16 @@ def test_the_code_behind_a_command_is_found(here, command, files):
         Path(name).parent.mkdir(exist_ok=True)
         Path(name).write_text(text)
     assert set(programs.of_command(command, here, [here])) == {(here / name).resolve() for name in files}
+
+
+@pytest.mark.long
+def test_a_resumed_run_keeps_no_score_of_the_old_code_and_may_serve_its_winner():
+    Path("brain.py").write_text("def reply(text, context):\n    return text[-1]\n")
+    Path("agent.py").write_text(AGENT)
+    autoctx.improve("data.csv", agent="agent:go", run_id="r", gens=1)
+    autoctx.improve("data", gens=0)
+    Path("brain.py").write_text(LEARNING)
+    assert autoctx.resume("r", gens=3).promoted
+    db = database()
+    rows = runs.generations_of_scenario(db, "data", runs.latest_epoch(db, "data"))
+    assert rows and rows == runs.generations(db, "r")[1:]

@@ -16,7 +16,7 @@ from autoctx.api import bundles, workspace
 from autoctx.core.workspace import Workspace
 from autoctx.store import scenarios, trials
 from autoctx.store.database import Database
-from autoctx.store.erasures import Traces
+from autoctx.store.erasures import Remnants
 
 pytestmark = pytest.mark.usefixtures("workspace")
 AGENT = f"""
@@ -130,7 +130,7 @@ def test_a_wrong_request_erases_nothing(cli):
 
 
 def test_a_trace_is_a_quotation_a_name_or_a_code_that_no_other_row_has():
-    traces = Traces.of(
+    traces = Remnants.of(
         ["Hi, I am Priya and order 88231 never came", "東京の山田です"], ["Hi, my order never came"]
     )
     said = {"state": "completed", "text": "priya says ORDER 88231 never...; an order never came; 東京の山田"}
@@ -163,3 +163,26 @@ def test_a_student_that_was_trained_on_the_row_is_deleted(cli):
     assert autoctx.forget("data", input=text).students == [model] and not Path("models", model).exists()
     assert holders([text.split()[-1][:6]]) == ["data.csv"] and verified()
     cli("models"), cli("report", trained.run_id)
+
+
+def test_a_forgotten_row_is_not_recorded_or_labelled_again():
+    improve(write_csv(ROWS), gens=1)
+    gone = "note 9001 from Zorblatt is about topic1x"
+    log = [{"input": text, "output": "red", "outcome": 0} for text in (gone, "note 9002 is about topic2x")]
+    autoctx.record_all("data", log)
+    autoctx.forget("data", input=gone)
+    again = autoctx.record_all("data", log)
+    assert (again.new, again.known, sum(again.left_out.values())) == (0, 1, 1)
+    write_csv([{"text": row["input"]} for row in log], "new.csv")
+    done = autoctx.export_training_data("data", output="t.jsonl", label="new.csv", agent=learner)
+    assert (done.model_labelled + done.unanswered, holders(["Zorblatt"])) == (1, ["new.csv"])
+
+
+def test_a_forgotten_case_of_a_spec_stays_out(model):
+    listed = [{"input": f"Reply to customer {number} of Firm{number:02}x"} for number in range(12)]
+    spec = {"name": "task", "task_prompt": "Reply.", "judge_rubric": "It is kind.", "cases": listed}
+    Path("task.yaml").write_text(json.dumps(spec))
+    autoctx.improve("task.yaml", gens=0)
+    autoctx.forget("task", input=listed[3]["input"])
+    autoctx.improve("task.yaml", gens=0)
+    assert holders(["Firm03x"]) == ["task.yaml"]

@@ -156,3 +156,18 @@ def test_after_300_generations_of_reworded_lessons_the_cap_holds_and_no_credited
         assert len(credited) >= 8
         assert credited <= set(final.components)
         assert fmean(agent(view, case).score for view, case in zip(views, session.sealed, strict=True)) > 0.85
+
+
+def test_after_an_amendment_a_second_saving_still_meets_the_proven_bundle(saved):
+    *_, regret = add(
+        lesson(0), "If a note mentions topic0x, always answer red", lesson(2), "Think of rainbows."
+    )
+    forced, db = force(), database()
+    assert autoctx.prune("data", **SAME).promoted
+    pruned = scenarios.load_bundle(db, scenarios.served(db, "data"))
+    amended = Bundle(tuple(reversed(pruned.components)))
+    scenarios.save_bundle(db, amended, pruned.digest, "amend")
+    scenarios.serve(db, "data", "amend", amended.digest)
+    memory.withdraw(Workspace(), "data", regret)
+    assert autoctx.prune("data", **SAME).promoted
+    assert [trial.incumbent for trial in trials.every(db)] == [forced] * 2

@@ -19,6 +19,7 @@ from support import database, lesson, rows, wait_until, write_csv
 from vendor import TOKENS_IN, TOKENS_OUT, Vendor
 
 import autoctx
+from autoctx.gateway.apis import most_input_tokens
 from autoctx.gateway.substitution import Swap, Unplaceable, swapped
 from autoctx.store import claims
 
@@ -440,3 +441,37 @@ def test_a_key_that_the_service_quotes_is_not_stored_and_forget_erases_the_repli
     assert holders([KEY]) == [] and holders(["Quarrendon"])
     cli("forget", "data", "--matching", "Quarrendon")
     assert holders(["Quarrendon"]) == []
+
+
+def test_thinking_that_only_the_total_counts_is_charged(vendor):
+    usage = {"prompt_tokens": 100, "completion_tokens": 10, "total_tokens": 2100}
+    vendor.think = lambda _: Raw(200, {"choices": [{"message": {"content": "red"}}], "usage": usage})
+    ask = asker()
+    spend = evaluate(lambda text: ask(text), ROWS[:1]).spend
+    assert spend.usd == pytest.approx((100 * 100 + 2000 * 1000) / 1e6)
+
+
+def test_an_image_reserves_what_its_model_can_count_for_it():
+    request = {"messages": [{"content": [{"image_url": {"url": "https://example.com/a.png"}}]}]}
+    assert most_input_tokens(request, "gpt-4o") < 48_169 < most_input_tokens(request, "gpt-4o-mini")
+
+
+def test_a_call_of_unknown_price_at_import_is_refused_under_a_cap(vendor):
+    drawing = (
+        "from openai import OpenAI\nOpenAI().images.generate(prompt='a')\ndef answer(text): return 'red'"
+    )
+    Path("drawing.py").write_text(drawing)
+    with pytest.raises(autoctx.InputError, match="images/generations is unknown"):
+        evaluate("drawing:answer", max_usd=1)
+    assert vendor.bodies == []
+
+
+@pytest.mark.long
+def test_a_resumed_run_holds_calls_at_import_to_what_is_left_of_its_cap(vendor):
+    Path("indexing.py").write_text(IMPORTING)
+    options = {"price": PRICE, "concurrency": 1, "max_usd": 0.5}
+    first = autoctx.improve(ROWS, agent="indexing:answer", run_id="r", gens=1, **options)
+    assert 0.5 - first.spend.usd < 10 * CALL_USD
+    with pytest.raises(autoctx.InputError, match="while it is imported"):
+        autoctx.resume("r", gens=2)
+    assert len(vendor.requests) * CALL_USD <= 0.5 + 1e-9

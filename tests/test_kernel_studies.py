@@ -17,7 +17,7 @@ from support import database, killed_at, repeats
 from autoctx.core.verdict import Aim, Pair, Rule, Transfer, reach_of
 from autoctx.gates import promotion
 from autoctx.reports.result_query import outcomes_of
-from autoctx.runtime.transfer import crossings
+from autoctx.runtime.transfer import transfer_tests
 from autoctx.scenarios.kernels.study import KernelOptions, KernelStudy, starting_kernel
 
 pytestmark = pytest.mark.slow
@@ -171,9 +171,9 @@ def test_other_hardware_shares_no_evidence_and_only_settings_go_to_another_famil
     home = options()
     assert KernelStudy(home).epoch != KernelStudy(options(hardware="there")).epoch
     tuned = home.start.replace("ROWS = 8 ", "ROWS = 128 ")
-    assert [c.axis for c in crossings(home, "there", home.start, tuned)] == ["hardware"]
-    assert [c.axis for c in crossings(home, "here", home.start, FAST["matmul"])] == ["shape"]
-    _, family = crossings(home, "here", home.start, tuned)
+    assert [c.axis for c in transfer_tests(home, "there", home.start, tuned)] == ["hardware"]
+    assert [c.axis for c in transfer_tests(home, "here", home.start, FAST["matmul"])] == ["shape"]
+    _, family = transfer_tests(home, "here", home.start, tuned)
     assert family.after == starting_kernel("attention", "cpu").replace("ROWS = 8 ", "ROWS = 128 ")
 
 

@@ -1,6 +1,7 @@
 import sqlite3
 import threading
 import time
+from dataclasses import replace
 from importlib.resources import files
 
 import duckdb
@@ -8,9 +9,10 @@ import pytest
 from support import database, open_ledger
 
 from autoctx.core.errors import CallError, Halt
-from autoctx.core.model import Charge
+from autoctx.core.model import Caps, Charge
 from autoctx.core.workspace import Workspace
-from autoctx.ledger.ledger import Call
+from autoctx.ledger.ledger import Call, Ledger
+from autoctx.ledger.remote import MemoryAccounts
 from autoctx.store import claims, memory, trials
 from autoctx_runtime.errors import AutoctxError
 
@@ -159,3 +161,20 @@ def test_only_what_can_cost_is_synced(monkeypatch, charge, syncs):
     assert len(synced) == syncs
     monkeypatch.undo()
     assert claims.finished(ledger.accounts.db, "r", ["k"], 0)["k"].value == '"ok"'
+
+
+def test_a_remote_host_keeps_a_cap_although_calls_cost_more_than_they_reserve():
+    def dear(seconds):
+        time.sleep(0.05)
+        return "ok", Charge(1, 1, usd=0.3)
+
+    ledger = Ledger(accounts := MemoryAccounts(Caps(max_usd=1.0), lambda _: None, {}), 8, 0)
+    with pytest.raises(Halt, match="max_usd"):
+        ledger.gather(lambda key: ledger.call(call(key, dear, usd=0.01)), range(8))
+    assert 0 < accounts.total.usd <= 1
+
+
+def test_a_remote_host_keeps_an_endpoints_rate():
+    ledger, started = Ledger(MemoryAccounts(Caps(), lambda _: None, {"": 600}), 4, 0), time.monotonic()
+    ledger.gather(lambda key: ledger.call(replace(call(key, free), endpoint="host")), range(4))
+    assert time.monotonic() - started >= 0.3

@@ -1,4 +1,7 @@
 import json
+import os
+import signal
+import subprocess
 from pathlib import Path
 
 import httpx
@@ -12,6 +15,7 @@ from test_solve import GOAL, NAME, designer
 
 import autoctx
 from autoctx.store import cases, jobs, scenarios
+from autoctx.store import jobs as stored_jobs
 from autoctx.store.jobs import find, is_live
 
 pytestmark = pytest.mark.slow
@@ -329,3 +333,16 @@ def test_no_tool_shows_a_sealed_case(priced):
         "data",
         "resource_trader",
     ]
+
+
+def test_a_killed_campaign_gives_its_share_back_once_it_is_stopped(cli):
+    cli("campaign", "schedule", write_campaign(["resource_trader"], schedule="03:00", timezone="UTC"))
+    with in_process(max_rollouts=100_000) as call:
+        job = call("start_campaign", name="night")["job_id"]
+        wait_until(lambda: stored_jobs.find(database(), job).ledgers)
+        found = subprocess.run(["pgrep", "-f", f"autoctx.api.jobs {job}"], capture_output=True, text=True)
+        os.kill(int(found.stdout.split()[0]), signal.SIGKILL)
+        wait_until(lambda: call("job_status", job_id=job)["status"] == "interrupted", pause=0.2)
+        held = call("capabilities")["left"]["max_rollouts"]
+        call("stop_job", job_id=job)
+        assert held < call("capabilities")["left"]["max_rollouts"]

@@ -9,7 +9,9 @@ from serving import Api
 from support import LABELS, database, from_examples, learner, rows, sides
 
 import autoctx
+from autoctx.search.prompting import Edit, to_deltas
 from autoctx.store import runs
+from autoctx_runtime.bundle import Bundle, Component
 
 pytestmark = pytest.mark.usefixtures("workspace")
 ROWS = rows()
@@ -217,3 +219,10 @@ def test_a_finding_that_ends_where_a_quotation_would_begin_is_not_passed_on(mode
     autoctx.improve(ROWS, gens=1, examples="none")
     (coach,) = model.of("coach")
     assert "<findings>\n- It does not know the mapping\n</findings>" in coach.text
+
+
+@pytest.mark.parametrize("form", ['{}: Reply as ["a"]', '[{}]: Reply as ["a"]', '[{}: Reply as ["a"]]'])
+def test_a_reworded_lesson_keeps_its_brackets(form):
+    old = Component("lesson", "Reply with a list.")
+    edit = Edit(lessons=[], rules=[], hints=[], retire=[], revise=[form.format(old.id)])
+    assert [(d.retire, d.add.text) for d in to_deltas(edit, Bundle((old,)))] == [(old.id, 'Reply as ["a"]')]

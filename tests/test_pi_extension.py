@@ -105,7 +105,7 @@ def test_pi_calls_each_tool(pi):
     assert unknown.startswith("ERROR") and path.startswith("ERROR There is no scenario")
 
     job = started.split()[1]
-    wait_until(lambda: jobs.standing(database(), job).status != "running", 600, 0.5)  # it has outlived Pi
+    wait_until(lambda: jobs.job_status(database(), job).status != "running", 600, 0.5)  # it has outlived Pi
     (ended,) = pi.use(("status", {"job": job}))
     assert ended.startswith(f"Job {job} on grid_ctf: completed.") and "Cost: " in ended
 
@@ -148,8 +148,8 @@ def test_stopping_the_tool_stops_its_revision(pi, model):
         process.communicate(timeout=600)
     assert background.find(database(), job).stop_requested
     release.set()
-    wait_until(lambda: jobs.standing(database(), job).status != "running", 600, 0.5)
-    assert jobs.standing(database(), job).status == "stopped"
+    wait_until(lambda: jobs.job_status(database(), job).status != "running", 600, 0.5)
+    assert jobs.job_status(database(), job).status == "stopped"
 
 
 def records():

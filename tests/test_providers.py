@@ -161,6 +161,12 @@ def test_a_refused_request_is_not_retried(link):
         (Say("<think>still thinking"), "", True),
         (Say("<think>hm</think> Yes"), "Yes", False),
         (Say("hm</think>Yes"), "Yes", False),
+        (Say("<think>Use <think></think>?</think> Yes"), "Yes", False),
+        (Say("<think>a</think>\n<think>b </think>Yes"), "Yes", False),
+        (Say("<think>a</think>Reason in <think></think>."), "Reason in <think></think>.", False),
+        (Say("Reason in <think>...</think> first."), "Reason in <think>...</think> first.", False),
+        (Say("Answer after `</think>`."), "Answer after `</think>`.", False),
+        (Say('{"lessons": ["End it.</think>"]}'), '{"lessons": ["End it.</think>"]}', False),
     ],
 )
 def test_cut_off_replies_and_thinking(link, say, text, cut_off):

@@ -402,3 +402,10 @@ def test_force_is_recorded_and_works_in_another_workspace(here):
     autoctx.rollback("data", workspace=elsewhere)
     history = autoctx.promote("data", bundle=result.served[:12], force=True, workspace=elsewhere)
     assert (history.served, history.standing) == (result.served, "forced, without proof")
+
+
+def test_an_option_may_stand_before_the_context(workspace):
+    def agent(text, k=3, ctx=None):
+        return f"{k} {type(ctx.messages).__name__}"
+
+    assert autoctx.evaluate([{"text": "a", "label": "3 list"}], agent=agent).score == 1

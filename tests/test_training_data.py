@@ -217,3 +217,14 @@ def test_the_summary_of_a_games_student_asks_for_no_agent(here):
 
     assert advice("grid_ctf").endswith("autoctx.answer('grid_ctf', INPUT).")
     assert advice(write_csv(rows(30)), agent=learner).endswith("autoctx.answer('data', INPUT, agent).")
+
+
+def test_an_export_replaces_only_an_earlier_export(workspace):
+    autoctx.improve(write_csv(rows()), agent=learner, gens=1)
+    Path("chats.jsonl").write_text(own := '{"messages": [{"role": "user", "content": "Hello"}]}\n')
+    with pytest.raises(autoctx.InputError, match="holds something else"):
+        autoctx.export_training_data("data", output="chats.jsonl")
+    for name in ("t.jsonl", "t.parquet"):
+        for form in ("records", "chat", "records"):
+            assert autoctx.export_training_data("data", output=name, format=form).records
+    assert Path("chats.jsonl").read_text() == own

@@ -67,7 +67,7 @@ def _of_pandas(frame: Any) -> Iterator[dict[str, object]]:
 
 
 def _cells(column: Any) -> Any:
-    """One missing value makes floats of a column's whole numbers, and the label 1 would read 1.0."""
+    """Return a column's cells. One missing value makes floats of its whole numbers, and 1 would read 1.0."""
     known = column.dropna()
     if (
         column.dtype.kind == "f"

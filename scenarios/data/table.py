@@ -185,6 +185,13 @@ class Columns:
         """The columns that every file of the scenario has."""
         return [*self.inputs, *filter(None, [None if self.ends_in_answer else self.expected])]
 
+    def for_another_file(self, table: "Table") -> "Columns":
+        """Return what to ask of other rows for a saved scenario, which need no groups or must-pass cases."""
+        group, must_pass = (
+            name if name and table.column(name) else None for name in (self.group, self.must_pass)
+        )
+        return replace(self, group=group, must_pass=must_pass, ends_in_answer=False)
+
 
 @dataclass(frozen=True)
 class Table:

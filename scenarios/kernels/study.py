@@ -21,7 +21,7 @@ from autoctx.core.text import storable
 from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import MODULES, how_to_get
 from autoctx.executors.hosts import Done, Job
-from autoctx.ledger.jobs import Harvest
+from autoctx.ledger.jobs import JobResults
 from autoctx.ledger.models import Models
 from autoctx.scenarios.base import TrialRules
 from autoctx.scenarios.kernels import shapes
@@ -219,7 +219,7 @@ class KernelStudy(Study):
             "failure" if guiding else None,
         )
 
-        def read(done: Done) -> Harvest:
+        def read(done: Done) -> JobResults:
             measured = read_report(done)
             found = [Result(0, seen_key, "done", measured.hardware, Charge())]
             for turn in turns:
@@ -227,7 +227,7 @@ class KernelStudy(Study):
                 # A failure holds for this run alone, since a busy machine can cause one.
                 state: State = "done" if outcome.score else "failed"
                 found.append(Result(0, self._key(turn), state, encode(outcome), Charge()))
-            return Harvest(found, charge)
+            return JobResults(found, charge)
 
         jobs.fill(name, job, charge, read)
 

@@ -20,7 +20,7 @@ from autoctx.core.training import FILE, Recipe, StudentSpec, Trained, TrainingOr
 from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import make_folder
 from autoctx.executors.hosts import Done, Job
-from autoctx.ledger.jobs import Harvest
+from autoctx.ledger.jobs import JobResults
 from autoctx.ledger.models import Models
 from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import TrialRules
@@ -48,17 +48,17 @@ def run(key: str, order: TrainingOrder, models: Models, *, may_fail: bool) -> Re
     folder = jobs.executor.folder if jobs.executor.remote else ""
     job = Job(arguments, {"order.json": encode(order)}, limit, folder, restartable=True, alone=True)
 
-    def read(done: Done) -> Harvest:
+    def read(done: Done) -> JobResults:
         absent = " (the host needs autoctx)" if "No module named 'autoctx'" in done.errors else ""
         try:
             trained = decode(Trained, done.checked(f"The training failed{absent}").splitlines()[-1])
         except AutoctxError as error:
             if not may_fail:
                 raise
-            return Harvest([Result(0, key, "failed", str(error), Charge())], charge)
+            return JobResults([Result(0, key, "failed", str(error), Charge())], charge)
         if trained.files:
             _keep(folder_of(models.settings.root, trained.model), trained.files)
-        return Harvest([Result(0, key, "done", encode(replace(trained, files={})), Charge())], charge)
+        return JobResults([Result(0, key, "done", encode(replace(trained, files={})), Charge())], charge)
 
     attempts = itertools.count()
     while (result := jobs.accounts.recall(key)) is None:

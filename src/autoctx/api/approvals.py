@@ -19,7 +19,7 @@ from autoctx.core.workspace import Workspace
 from autoctx.providers.routing import price_flags
 from autoctx.reports.files import Listener
 from autoctx.reports.history import History
-from autoctx.reports.knowledge_files import write_knowledge
+from autoctx.reports.knowledge_files import stored_already, write_knowledge
 from autoctx.reports.result import advice
 from autoctx.reports.run_files import write_reports
 from autoctx.reports.views import TrialView, trial_view
@@ -109,7 +109,7 @@ def reject(workspace: Workspace, db: Database, name: str) -> list[Settled]:
 
 
 def cancel_audit(db: Database, name: str) -> list[str]:
-    """Returns the scenarios whose audit was running."""
+    """Cancel the running audits, and return their scenarios."""
     live = [trial for trial, _ in held(db, name) if locks.is_live(db, str(trial.id), "audit")]
     for trial in live:
         trials.set_audit_cancelled(db, trial.id, True)
@@ -168,8 +168,10 @@ def _what_is_left(db: Database, night_id: str, given: Limits) -> Caps:
 def _settled(workspace: Workspace, db: Database, trial: Trial) -> Settled:
     before = scenarios.origin_of(scenarios.servings(db, trial.scenario)).trial
     promote.release(db, trial.id)
-    write_knowledge(workspace, db, trial.scenario)
-    write_reports(workspace, db, trial.scenario, {trial.id, *filter(None, [before])})
+    stale = f"The decision is stored, but the files of {trial.scenario} may not follow it yet."
+    with stored_already(stale):
+        write_knowledge(workspace, db, trial.scenario)
+        write_reports(workspace, db, trial.scenario, {trial.id, *filter(None, [before])})
     verdict = trials.get(db, trial.id).verdict
     return Settled(
         trial.scenario, trial.id, verdict.decision if verdict else None, trials.find_hold(db, trial.id)

@@ -70,12 +70,12 @@ def run_campaign(
     """
     ws = Workspace(workspace)
     check_campaign(RunEnvironment(ws), file)
-    return _hold(ws, NightRequest(path=str(file), caps=_budget(caps)), on_event)
+    return _run_night(ws, NightRequest(path=str(file), caps=_budget(caps)), on_event)
 
 
 def _budget(caps: Budget) -> Caps:
     if other := set(caps) - set(declared(Budget)):
-        raise InputError(f"A night can be given more money, calls, rollouts or time, but no {min(other)}.")
+        raise InputError(f"A night can be given more money, calls or rollouts, but no {min(other)}.")
     return Caps().updated(checked(Limits, caps))
 
 
@@ -94,10 +94,10 @@ def resume_campaign(
     except ValueError as error:
         raise InputError(f"--deadline cannot be {deadline!r}: {error}.") from error
     night = nights.get(database(ws), name)
-    return _hold(ws, NightRequest(night=night.id, caps=budget, deadline=until), on_event)
+    return _run_night(ws, NightRequest(night=night.id, caps=budget, deadline=until), on_event)
 
 
-def _hold(workspace: Workspace, request: NightRequest, listener: Listener | None) -> NightReport:
+def _run_night(workspace: Workspace, request: NightRequest, listener: Listener | None) -> NightReport:
     db, stop = Database(workspace.prepared_database()), Stop()
     with (
         stop.on_signal(signal.SIGINT, lambda: "interrupted"),

@@ -1,6 +1,6 @@
 """Writes a scenario's records as a data file, after a judge has rated the unrated if it is given a rubric."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -94,7 +94,7 @@ def cases(
     if not SUCCESS <= min_score <= 1:
         raise InputError(f"--min-score must be from {SUCCESS} to 1, since an answer below that has failed.")
     training_data.check_name(path := ws.path(output))
-    _refuse_other_content(path)
+    refuse_other_content(path, lambda header: header in (["input"], ["input", "expected"]))
     db = database(ws)
     name = remembered_name(db, scenario)
     if not (records := _records(db, name)):
@@ -118,12 +118,12 @@ def _records(db: Database, name: str) -> list[Record]:
     return [record for record in memory.standing_records(db, name) if not is_among(record, forgotten)]
 
 
-def _refuse_other_content(path: Path) -> None:
-    """Replace only what this command could have written, and never the traces themselves."""
+def refuse_other_content(path: Path, is_ours: Callable[[list[str]], bool]) -> None:
+    """Refuse an `--output` that holds something, unless its columns show that the command wrote it."""
     with suppress(InputError):
         if not path.exists() or (path.is_file() and not path.stat().st_size):
             return
-        if read_table(path).header in (["input"], ["input", "expected"]):
+        if is_ours(read_table(path).header):
             return
     raise InputError(f"--output would replace {path.name}, which holds something else. Choose another name.")
 

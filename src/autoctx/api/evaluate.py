@@ -26,7 +26,7 @@ from autoctx.reports.files import EventLog, Listener
 from autoctx.runtime.config import configure
 from autoctx.runtime.context import metered_run
 from autoctx.runtime.plan import Data
-from autoctx.runtime.sources.data import Rows, UnrelatedData
+from autoctx.runtime.sources.data import Rows, UnrelatedData, without_forgotten
 from autoctx.runtime.sources.load import Prepared, functions_of, is_plugin, known_names, prepare
 from autoctx.scenarios import registry
 from autoctx.scenarios.base import RolloutRunner
@@ -198,16 +198,18 @@ class EvalSetup:
             )
         options = self.prepared.scenario.options
         read = table.read_table(self.workspace.path(data), options.columns.inputs)
-        saved, header = options.columns, {column.casefold() for column in read.header}
-        group = saved.group if saved.group and read.column(saved.group) else None
-        must_pass = saved.must_pass if saved.must_pass and read.column(saved.must_pass) else None
-        wanted = Columns(saved.inputs, saved.expected, group, must_pass)
-        if header == {"input", "expected"}:  # as in regressions.jsonl
-            wanted = Columns(("input",), "expected")
+        wanted, settings = options.columns.for_another_file(read), self.workspace.settings
+        header, own = (
+            {column.casefold() for column in names} for names in (read.header, options.columns.names)
+        )
         if not answered:
-            named = table.resolve(read, Columns(saved.inputs, group=group), needs_answers=False)
-            return rows.to_cases(read, replace(named, expected=None))
-        found = rows.to_cases(read, table.resolve(read, wanted, needs_answers=False))
+            named = table.resolve(read, replace(wanted, expected=None, must_pass=None), needs_answers=False)
+            return without_forgotten(
+                self.db, rows.to_cases(read, replace(named, expected=None), settings), []
+            )
+        if header == {"input", "expected"} != own:  # as in regressions.jsonl
+            wanted = Columns(("input",), "expected")
+        found = rows.to_cases(read, table.resolve(read, wanted, needs_answers=False), settings)
         scorers.check_answers(options.scorer, found)
         return found
 

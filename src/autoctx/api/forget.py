@@ -39,7 +39,7 @@ from autoctx.scenarios.data import rows, table
 from autoctx.search import playbook
 from autoctx.store import cases, erasures, journal, memory, nights, runs, scenarios, trials
 from autoctx.store.database import Database
-from autoctx.store.erasures import Traces, strings_in
+from autoctx.store.erasures import Remnants, strings_in
 from autoctx.store.scenarios import scenario_name
 from autoctx_runtime.bundle import WORKED, Bundle, Component
 from autoctx_runtime.errors import InputError
@@ -70,7 +70,11 @@ def _remove(path: Path) -> None:
 
 
 def remove_own(
-    workspace: Workspace, db: Database, traces: Traces, trainings: Collection[str], students: Collection[str]
+    workspace: Workspace,
+    db: Database,
+    traces: Remnants,
+    trainings: Collection[str],
+    students: Collection[str],
 ) -> None:
     """Remove autoctx's own files. `active.json` stays until it is replaced, since production reads it."""
     for folder in (workspace.knowledge / name for name in scenarios.remembered(db)):
@@ -99,7 +103,7 @@ def _files_in(folder: Path, but: Collection[Path] = ()) -> Iterator[Path]:
         yield from (Path(parent, name) for name in sorted(names))
 
 
-def renew_copies(ws: Workspace, db: Database, traces: Traces, copies: Traces) -> list[str]:
+def renew_copies(ws: Workspace, db: Database, traces: Remnants, copies: Remnants) -> list[str]:
     """Writes the snapshot and the exports again. Returns the files that still hold whole `copies`."""
     if (ws.root / "snapshot" / "attempts.parquet").is_file():
         workspace.snapshot(workspace=ws.root)
@@ -117,7 +121,7 @@ def renew_copies(ws: Workspace, db: Database, traces: Traces, copies: Traces) ->
     return [ws.show(path) for path in holders]
 
 
-def _renew_export(workspace: Workspace, db: Database, path: Path, traces: Traces) -> None:
+def _renew_export(workspace: Workspace, db: Database, path: Path, traces: Remnants) -> None:
     content = path.read_bytes()
     for start, end in reversed(skill.spans(content, path.name).values()):
         first, *body, last = content[start:end].splitlines(keepends=True)
@@ -280,14 +284,14 @@ def _missing(workspace: Workspace, db: Database, name: str) -> list[Case]:
     if options.path:
         read = table.read_table(workspace.root / options.path, options.columns.names)
         wanted = replace(options.columns, expected="", group=None, must_pass=None)
-        today = rows.to_cases(read, table.resolve(read, wanted, needs_answers=False))
+        today = rows.to_cases(read, table.resolve(read, wanted, needs_answers=False), workspace.settings)
     else:
         today = cases.load(db, saved.learn) + cases.load(db, saved.sealed)
     marks = {case.mark for case in today}
     return [case for case in cases.of_scenario(db, name) if case.mark not in marks]
 
 
-def _forget_global_notes(workspace: Workspace, db: Database, traces: Traces) -> None:
+def _forget_global_notes(workspace: Workspace, db: Database, traces: Remnants) -> None:
     """Erase the matching global notes, which the next run would otherwise copy in again."""
     if workspace.global_database.is_file() and (ids := erasures.notes_with(db, traces)):
         erasures.delete_notes(shared := Database(workspace.global_database), ids)
@@ -313,13 +317,13 @@ class _Erasure:
         kept = [text for case in staying for text in (*_texts(case), example_text(case))]
         for _, record, said in _records(db):
             (texts if record.mark in marks else kept).extend(said)
-        self.copies = Traces.whole(inputs, kept, phrase)
+        self.copies = Remnants.whole(inputs, kept, phrase)
         pinned = {c.text for bundle in self._bundles.values() for c in bundle.components if c.pinned}
         # A word that the user happens to have written too is no trace.
-        names = Traces.naming(texts, kept, phrase)
+        names = Remnants.naming(texts, kept, phrase)
         own = [*erasures.own_texts(db), *pinned, *filterfalse(names.found_in, erasures.own_lessons(db))]
         kept += filterfalse(self.copies.found_in, strings_in(own))
-        self.traces = Traces.of(texts, kept, phrase)
+        self.traces = Remnants.of(texts, kept, phrase)
         # Rows that differ only in their identifiers share an example, which stays while one of them does.
         self._examples = self._marks(gone) - self._marks(staying)
         self.trainings = [run.run_id for run in runs.every(db) if self._trained_on_them(run.run_id)]
@@ -354,7 +358,7 @@ class _Erasure:
         return None
 
     def apply(self) -> list[str]:
-        """Returns the scenarios whose served bundle has changed. Use it in a transaction."""
+        """Erase, and return the scenarios whose served bundle has changed. Use it in a transaction."""
         db, renamed = self._db, self._erase_bundles(cache(self._left_of))
         changed = {*renamed, *cases.erase(db, self.marks)}
         for trial in trials.every(db):
@@ -370,7 +374,7 @@ class _Erasure:
         return amended
 
     def _erase_bundles(self, left_of: Callable[[Component], Component | None]) -> dict[str, str]:
-        """Returns the digest of what is left of each that has changed."""
+        """Erase from the bundles, and return the digest of what is left of each that has changed."""
         left = {
             name: Bundle(tuple(filter(None, map(left_of, b.components)))) for name, b in self._bundles.items()
         }

@@ -34,9 +34,10 @@ from autoctx.runtime.sources.load import known_names
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import RULES
 from autoctx.scenarios.judge.judge import TaskSpec
-from autoctx.store import claims, jobs, locks, runs, scenarios
+from autoctx.store import claims, jobs, locks, nights, runs, scenarios
 from autoctx.store.database import Database
 from autoctx.store.jobs import BackgroundJob, Ledgers
+from autoctx.store.nights import Night
 from autoctx_runtime.errors import AutoctxError, InputError
 
 MOST_AT_ONCE = 4
@@ -107,7 +108,7 @@ def wait_until_begun(workspace: Workspace, job_id: str) -> str | None:
         time.sleep(status.WATCH_SECONDS)
 
 
-def standing(db: Database, job_id: str) -> JobStatus:
+def job_status(db: Database, job_id: str) -> JobStatus:
     """Return the status of a background job, a queued run or any other run."""
     with db.transaction():
         if background := jobs.find(db, job_id):
@@ -120,7 +121,7 @@ def standing(db: Database, job_id: str) -> JobStatus:
         return _of_run(db, job_id, "run", job.scenario if job else run.scenario, job_id, run.status)
 
 
-def standings(db: Database, kind: str, subject: str | None) -> list[JobStatus]:
+def list_jobs(db: Database, kind: str, subject: str | None) -> list[JobStatus]:
     with db.transaction():
         return [_of_job(db, job) for job in jobs.of_kind(db, kind, subject)]
 
@@ -160,7 +161,7 @@ def _of_run(
 
 def stop(workspace: Workspace, db: Database, job_id: str) -> JobStatus:
     """Stop a job, whose calls in flight finish first. A run that is only queued leaves the queue."""
-    found, job = standing(db, job_id), jobs.find(db, job_id)
+    found, job = job_status(db, job_id), jobs.find(db, job_id)
     if found.status == "waiting":
         campaigns.dequeue(db, job_id)
         return JobStatus(job_id, found.kind, found.subject, "stopped")
@@ -171,7 +172,9 @@ def stop(workspace: Workspace, db: Database, job_id: str) -> JobStatus:
             jobs.update(db, job_id, stop_requested=True)
             for run_id in (jobs.find(db, job_id) or job).ledgers:
                 stop_ledger(workspace, db, run_id)
-    return standing(db, job_id)
+    elif found.status == "interrupted" and (night := _night_of(db, job)):
+        campaigns.stop_night(workspace, db, night.id)
+    return job_status(db, job_id)
 
 
 def stop_ledger(workspace: Workspace, db: Database, run_id: str) -> None:
@@ -252,7 +255,7 @@ class ServerBudget:
         self, workspace: Workspace, kind: str, subject: str, arguments: Mapping[str, Any], asked: Asked
     ) -> str:
         with self._holding(workspace, asked) as (db, share):
-            caps = _beyond(workspace, subject, share.caps, asked) if kind == "resume" else share.caps
+            caps = _caps_for_resume(workspace, subject, share.caps, asked) if kind == "resume" else share.caps
             job_id = start(workspace, kind, subject, {**arguments, **caps})
             jobs.hand_over_share(db, share.id, "errand", job_id)
         return job_id
@@ -273,7 +276,7 @@ def _final_cost(db: Database, share: jobs.Share) -> Charge | None:
     return (_job_cost if share.kind == "errand" else _queued_cost)(db, share.subject)
 
 
-def _beyond(workspace: Workspace, run_id: str, share: Share, asked: Asked) -> Share:
+def _caps_for_resume(workspace: Workspace, run_id: str, share: Share, asked: Asked) -> Share:
     """Return the caps of a resumed run, which count from its start.
 
     One of its own that is tighter stays, unless more is asked for.
@@ -291,8 +294,19 @@ def _job_cost(db: Database, job_id: str) -> Charge | None:
         job = jobs.find(db, job_id)
         if job is None or jobs.is_live(db, job):
             return None
-        resumable = job.kind == "campaign" and job.result is None and job.error is None
-        return None if resumable else _spent(db, job.ledgers)  # `up` goes on with a night that was cut off
+        if not (night := _night_of(db, job)):
+            return _spent(db, job.ledgers)
+        may_go_on = night.status == "running" or night.cut_off  # `up` goes on with one that was cut off
+        return None if may_go_on and job.result is None and job.error is None else nights.total(db, night.id)
+
+
+def _night_of(db: Database, job: BackgroundJob) -> Night | None:
+    """Return the night that a campaign's job began."""
+    every = nights.every(db, job.subject) if job.kind == "campaign" else []
+    own = {runs.state(db, run_id).night for run_id in job.ledgers} if every else set()
+    if own or job.result or job.error:
+        return next((night for night in every if night.id in own), None)
+    return next((night for night in reversed(every) if night.started_at >= job.created_at), None)
 
 
 def _queued_cost(db: Database, run_id: str) -> Charge | None:

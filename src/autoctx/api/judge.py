@@ -103,7 +103,7 @@ def _routed(workspace: Folder, provider: str | None, model: str | None, *roles: 
     return ws
 
 
-def _share(flag: str, value: float | None) -> None:
+def _check_fraction(flag: str, value: float | None) -> None:
     if value is not None and not (math.isfinite(value) and 0 <= value <= 1):
         raise InputError(f"{flag} must be from 0 to 1, not {value}.")
 
@@ -129,7 +129,7 @@ def judge(
     """
     ws, output = _routed(workspace, provider, model, "JUDGE"), storable(output)
     options = checked(RunOptions, checked(Limits, limits))
-    _share("--human-score", human_score)
+    _check_fraction("--human-score", human_score)
     if samples is not None and not 1 <= samples <= MOST_SAMPLES:
         raise InputError(f"--samples must be from 1 to {MOST_SAMPLES}.")
     spec, text = _task(ws, task_prompt, rubric)
@@ -212,7 +212,7 @@ def revise(
 
     ws = _routed(workspace, provider, model, "JUDGE", "COMPETITOR")
     checked(Limits, limits)
-    _share("--threshold", threshold)
+    _check_fraction("--threshold", threshold)
     if rounds is not None and rounds < 1:
         raise InputError("--rounds must be at least 1.")
     spec, text = _task(ws, task_prompt, rubric)
@@ -304,7 +304,7 @@ def listing(workspace: Workspace, db: Database) -> list[dict[str, Any]]:
 
 
 def remove(workspace: Workspace, db: Database, name: str) -> str:
-    """Returns where its spec was moved to. Its runs, and what it serves, stay."""
+    """Move a task's spec aside, and return where to. Its runs, and what it serves, stay."""
     spec_of(workspace, db, name)
     if (path := registry.in_workspace(workspace.root).get(name)) is None:
         raise InputError(f"{name} has no file in {registry.FOLDER}/, so there is nothing to delete.")

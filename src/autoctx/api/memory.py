@@ -22,6 +22,7 @@ from autoctx.core.run import now
 from autoctx.core.text import moment, storable
 from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.memory import records
+from autoctx.memory.cases import is_among
 from autoctx.memory.provenance import Status, Story, stories
 from autoctx.memory.records import Trend, trend_of
 from autoctx.memory.traces.reading import pieces_of
@@ -30,7 +31,7 @@ from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.memory_pages import Explainer, write_records
 from autoctx.runtime.live import Counted, count, publish
 from autoctx.scenarios.data.table import SUFFIXES, Table, read_table, table_of
-from autoctx.store import memory, runs, scenarios
+from autoctx.store import cases, memory, runs, scenarios
 from autoctx.store.database import Database
 from autoctx.store.memory import Feedback
 from autoctx.store.scenarios import remembered_name, scenario_name
@@ -306,6 +307,8 @@ def store_records(
     """Store records, and count their outcomes in the live trial, in one transaction."""
     db, name = _open(workspace, scenario)
     with db.transaction():
+        erased, offered = cases.erased(db, "row"), len(given)
+        given = [found for found in given if not is_among(found, erased)]
         counted = count(db, name, reports) if reports else None
         first = not memory.record_days(db, name)
         new = memory.add_records(db, name, given)
@@ -315,7 +318,10 @@ def store_records(
     if first:
         write_knowledge(workspace, db, name)
     ids, unrated = [found.id for found in given], sum(found.score is None for found in given)
-    return Stored(name, ids, len(new), unread, len(ids) - len(new), 0, unrated, live=counted)
+    left_out = {traces.ERASED: offered - len(ids)} if offered > len(ids) else {}
+    return Stored(
+        name, ids, len(new), unread, len(ids) - len(new), 0, unrated, left_out=left_out, live=counted
+    )
 
 
 def add(

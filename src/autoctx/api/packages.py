@@ -274,7 +274,7 @@ def _take(
     conflict: Conflict,
     policy: Policy,
 ) -> Bundle:
-    """Returns the new draft. What is not taken is told in `scanned` and `offer`."""
+    """Put an import into the draft, and return that. `scanned` and `offer` tell what is not taken."""
     name, baseline = target.name, target.baseline
     afresh = baseline is None and (conflict == "overwrite" or not target.waiting)
     base = Bundle(tuple(scanned.inert)) if afresh else target.draft

@@ -54,7 +54,7 @@ from autoctx.runtime.sources.data import AgentSource, refuse_unused, with_agent
 from autoctx.runtime.sources.load import Source
 from autoctx.runtime.sources.spec import find_spec
 from autoctx.runtime.start import RunEnvironment, resolve, resume_run, start_run
-from autoctx.runtime.transfer import crossings, try_crossing
+from autoctx.runtime.transfer import run_transfer_test, transfer_tests
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import DataOptions
 from autoctx.scenarios.judge.judge import FAMILY
@@ -329,8 +329,8 @@ def kernel_transfer(
     config = replace(config, caps=caps, night=None, executor=study.kernel_executor(ws, home.device))
     sources = (source_of(load_bundle(db, bundle)) for bundle in (trial.incumbent, trial.candidate))
     with metered_run(ws, "transfer", config, KernelStudy(home).epoch, on_event) as (log, models):
-        for crossing in crossings(home, hardware, *sources):
-            try_crossing(EventLog(ws, log.db, run_id, on_event), models, trial.candidate, crossing)
+        for test in transfer_tests(home, hardware, *sources):
+            run_transfer_test(EventLog(ws, log.db, run_id, on_event), models, trial.candidate, test)
         spent = models.accounts.spend
     write_run(ws, log.db, run_id)
     return replace(result_of(log.db, run_id), spend=spent)

@@ -5,6 +5,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Unpack
 
+from autoctx.api.cases import refuse_other_content
 from autoctx.api.evaluate import EvalSetup, open_evaluation
 from autoctx.api.routed import samples
 from autoctx.api.runs import start_and_wait
@@ -110,6 +111,9 @@ def export_training_data(
         raise InputError(
             f"--output would replace {path.name}, which holds your own rows. Choose another name."
         )
+    refuse_other_content(
+        path, lambda header: "scenario" in header and bool({"strategy", "messages"} & {*header})
+    )
     records, done = records_of(db, name, run_id, kept_only), Export(name, ws.show(path), 0, 0)
     if label:
         with open_evaluation(ws, name, limits) as setup:

@@ -172,7 +172,7 @@ def _adds(db: Database, before: str, after: str) -> bool:
 
 
 def rebuild(workspace: Workspace, db: Database) -> tuple[list[str], list[str]]:
-    """Returns the scenarios and the runs whose files were written."""
+    """Write every file again from the database, and return the scenarios and the runs."""
     names, run_ids = scenarios.remembered(db), [run.run_id for run in runs.of_kind(db, "improve")]
     for name in names:
         write_knowledge(workspace, db, name)

@@ -6,6 +6,20 @@ import re
 from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.secrets import scrub_error, unnamed_key_in, variable_in
 
+REFUSAL = re.compile(
+    r"content_filter\b|content_policy|content (management|filtering) policy|ResponsibleAIPolicy|"
+    r"(cyber|bio)_policy|flagged|'refusal'|PROHIBITED_CONTENT|data_inspection_failed|guardrail_intervened|"
+    r"Violated guardrail|Request blocked",
+    re.I,
+)
+NO_CREDIT = re.compile(
+    r"insufficient_quota|credit balance|API usage limits|(key|budget|spending) limit exceeded|"
+    r"budget[ _](has been )?exceeded|openrouter_\w+_(limit|budget)",
+    re.I,
+)
+IN_FLIGHT = "in_flight_budget"
+"""OpenRouter's 402 for credit that open requests have reserved, and that comes back as they end."""
+
 
 def refuse_key(text: str, what: str, *, command: bool = False) -> None:
     """Refuse a key in a text that has to be stored as it was given.

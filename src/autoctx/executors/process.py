@@ -266,10 +266,10 @@ def flooded(limit: int = limits.OUTPUT) -> CallError:
     return CallError(f"wrote more than the limit of {limits.size(limit)} of output")
 
 
-def exchange(process: Process, timeout: float, line: bytes = b"", given: str = "") -> bytes:
-    """Returns all of stdout or, from a process that stays and is sent a `line`, its line in reply.
+def exchange(process: Process, timeout: float, line: bytes = b"", given: Iterable[str] = ()) -> bytes:
+    """Wait for a process, and return its stdout. One that stays is sent a `line`, and replies with one.
 
-    `given` is its input, which an error of its own may quote.
+    `given` has the texts of its input, which an error of its own may quote.
     """
     output, errors = listen(process, timeout, line)
     if process.returncode or (line and not output.endswith(b"\n")):
@@ -280,12 +280,12 @@ def exchange(process: Process, timeout: float, line: bytes = b"", given: str = "
         message = f"{ending}: {last_words}" if last_words else ending
         if line or code < 0:  # what it printed before it died is no cause
             raise CallError(message)
-        raise CallError.rate_limited(message, None) if code == TRY_AGAIN else fault(message, said, [given])
+        raise CallError.rate_limited(message, None) if code == TRY_AGAIN else fault(message, said, given)
     return output
 
 
 def listen(process: Process, timeout: float, line: bytes = b"", *, tail: bool = False) -> tuple[bytes, bytes]:
-    """Returns stdout and the end of stderr. With `tail`, too much output loses its start and is no error."""
+    """Read stdout and the end of stderr. With `tail`, too much output loses its start and is no error."""
     stdin, stdout, stderr = (
         cast(IO[bytes], pipe) for pipe in (process.stdin, process.stdout, process.stderr)
     )

@@ -23,7 +23,7 @@ from collections.abc import Awaitable, Callable, Iterator, Mapping
 from concurrent.futures import wait
 from contextlib import contextmanager, suppress
 from functools import partial
-from http.client import HTTPException
+from http.client import HTTPException, InvalidURL
 from pathlib import Path
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple, TypeVar, cast
@@ -239,8 +239,11 @@ class Command:
             raise InputError(f"Cannot run {program!r}: no such program was found; {fix}.")
 
     def __call__(self, stdin: str, timeout: float, environ: Mapping[str, str] | None = None) -> str:
+        given = [stdin]
+        with suppress(ValueError):  # a row of several columns comes as JSON
+            given += _texts_in(read_json(stdin))
         with self._started(self.argv, stdin, environ) as process:
-            return exchange(process, timeout, given=stdin).decode(errors="replace")
+            return exchange(process, timeout, given=given).decode(errors="replace")
 
     def status(self, stdin: str, timeout: float, fill: Mapping[str, str]) -> tuple[int, str]:
         """Run the command, and return its exit status and the end of what it printed.
@@ -288,6 +291,10 @@ def address(template: str, settings: Settings) -> str:
     return re.sub(VARIABLE, value, template)
 
 
+class BrokenOff(CallError):
+    """A URL took the request and gave no answer. That is an outage, but it may have done the work."""
+
+
 def post(url: str, body: Mapping[str, object], timeout: float) -> str:
     def send() -> str:
         request = urllib.request.Request(url, json.dumps(body).encode(), {"Content-Type": "application/json"})
@@ -302,8 +309,10 @@ def post(url: str, body: Mapping[str, object], timeout: float) -> str:
 
     try:
         return within(timeout, send)
-    except (OSError, HTTPException, ValueError) as error:
+    except (urllib.error.URLError, InvalidURL, ValueError) as error:  # before the whole request was sent
         raise CallError(f"could not be reached: {error}", retry=True, billed=False) from error
+    except (OSError, HTTPException) as error:
+        raise BrokenOff(f"broke the connection: {error}", retry=True, billed=False) from error
 
 
 def _status_fault(error: urllib.error.HTTPError, given: object) -> CallError:

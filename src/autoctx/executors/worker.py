@@ -91,7 +91,10 @@ def call(function: Function, arguments: Arguments, wait: Callable[[Awaitable[obj
         elif parameter.kind is parameter.KEYWORD_ONLY or parameter.kind is parameter.VAR_KEYWORD:
             continue
         elif spare and _takes_spare(parameter, len(positional), spare[0]):
-            positional.append(spare.pop(0))
+            if keywords:  # an option with a default has gone before it
+                keywords[name] = spare.pop(0)
+            else:
+                positional.append(spare.pop(0))
         elif parameter.default is not parameter.empty:
             keywords[name] = parameter.default
     others = {name: value for name, value in columns.items() if name not in parameters}

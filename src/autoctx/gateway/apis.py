@@ -14,7 +14,7 @@ from typing import Any
 from autoctx.core.case import REPLY, TOOL_CALL, TOOL_RESULT, Turn
 from autoctx.core.model import Usage
 from autoctx.core.text import storable
-from autoctx.providers.prices import Costs
+from autoctx.providers.prices import Costs, extra_picture_tokens
 
 Json = dict[str, Any]
 CHAT = re.compile(r"/(chat/completions|responses|messages)/?$")
@@ -50,16 +50,17 @@ def _is_attachment(text: str) -> bool:
 IMAGE_TOKENS, DOCUMENT_TOKENS = 6000, 100_000
 
 
-def most_input_tokens(value: Any) -> int:
+def most_input_tokens(value: Any, model: str) -> int:
     """Bound a request's tokens: none is shorter than a byte. An attachment is not counted by its bytes."""
+    image = IMAGE_TOKENS + extra_picture_tokens(model)
     if isinstance(value, dict):
         linked = "url" in value or "file_id" in value or isinstance(value.get("image_url"), str)
-        own = sum(len(name) + most_input_tokens(item) for name, item in value.items())
-        return max(own, IMAGE_TOKENS * linked)
+        own = sum(len(name) + most_input_tokens(item, model) for name, item in value.items())
+        return max(own, image * linked)
     if isinstance(value, list):
-        return sum(map(most_input_tokens, value))
+        return sum(most_input_tokens(item, model) for item in value)
     if isinstance(value, str) and _is_attachment(value):
-        return min(len(value), DOCUMENT_TOKENS if "JVBER" in value[:220] else IMAGE_TOKENS)  # %PDF
+        return min(len(value), DOCUMENT_TOKENS) if "JVBER" in value[:220] else image  # %PDF
     return len(str(value).encode(errors="replace"))
 
 
@@ -137,6 +138,8 @@ def _usage(usage: Json) -> Usage | None:
     if sent is None:
         return None
     written = usage.get("completion_tokens") or usage.get("output_tokens") or 0
+    if "prompt_tokens" in usage:  # Gemini counts thinking only in the total
+        written = max(written, (usage.get("total_tokens") or 0) - sent)
     details = usage.get("prompt_tokens_details") or usage.get("input_tokens_details") or {}
     read, stored = (usage.get(f"cache_{name}_input_tokens") or 0 for name in ("read", "creation"))
     sent += (read + stored) * ("prompt_tokens" not in usage)  # Anthropic leaves these out of its count

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 from autoctx.core.model import Charge, Route, Usage
+from autoctx.core.text import brief
 from autoctx.gateway import apis
 from autoctx.gateway.apis import Json, Reading
 from autoctx.ledger.models import SMALL_SHARE
@@ -30,6 +31,12 @@ class Billing:
                 "--usd-per-rollout, the most that one call of your agent can cost."
             )
 
+    def is_unmetered(self, method: str, path: str) -> bool:
+        """Return whether a request that is no model call may cost money, and refuse it under a cap if so."""
+        if unmetered := method == "POST" and not apis.FREE.search(path):
+            self.require_price(f"your agent's call of {brief(path)}")
+        return unmetered
+
     def reserve(self, route: Route, request: Json, earlier_tokens: int, writes: bool) -> Charge:
         """Return the most that a call can cost.
 
@@ -37,7 +44,7 @@ class Billing:
         """
         limit, sent = (
             apis.most_output_tokens(request),
-            apis.most_input_tokens(request) + prices.REQUEST_OVERHEAD,
+            apis.most_input_tokens(request, route.model) + prices.REQUEST_OVERHEAD,
         )
         if request.keys() & {"previous_response_id", "conversation"}:  # the service holds the rest
             sent += earlier_tokens
@@ -70,7 +77,10 @@ class Billing:
         if (usd := prices.cost(route, usage)) is None:
             return usage, replace(reserve, input_tokens=usage.input_tokens, output_tokens=usage.output_tokens)
         if self.max_usd is not None and not (reply.usage or usage.usd):
-            most = prices.cost(route, Usage(apis.most_input_tokens(request), len(said.encode()))) or 0.0
+            most = (
+                prices.cost(route, Usage(apis.most_input_tokens(request, route.model), len(said.encode())))
+                or 0.0
+            )
             unseen = reply.error or THINKS.search(route.model) or "reasoning_effort" in request
             usd = max(most, reserve.usd if unseen else 0.0)
         return usage, Charge(1, 0, usage.input_tokens, usage.output_tokens, usd)

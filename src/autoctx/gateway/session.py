@@ -19,7 +19,7 @@ from functools import reduce
 from autoctx.core.case import REPLY, TOOL_CALL, TOOL_RESULT, Case, Cost, ModelCall, Turn
 from autoctx.core.codec import decode, encode
 from autoctx.core.model import Charge, Route, Usage
-from autoctx.core.text import brief, cut, storable
+from autoctx.core.text import cut, storable
 from autoctx.gateway import apis
 from autoctx.gateway.apis import Json
 from autoctx.gateway.billing import Billing
@@ -38,7 +38,7 @@ from autoctx.ledger.ledger import Ledger
 from autoctx.ledger.models import TIMEOUT
 from autoctx.providers import prices
 from autoctx.providers.routing import Prices, endpoint_of, route_at
-from autoctx.store.claims import INNER, Claim, Result
+from autoctx.store.claims import GATEWAY_CALL, Claim, Result
 from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
@@ -136,15 +136,13 @@ class Session:
 
     def _serve(self, exchange: Exchange) -> None:
         if (request := self._prepared(exchange)) is None:
-            if exchange.method == "POST" and not apis.FREE.search(exchange.path):
-                self._rollout.billing.require_price(f"your agent's call of {brief(exchange.path)}")
-                self.unmetered = True
+            self.unmetered |= self._rollout.billing.is_unmetered(exchange.method, exchange.path)
             return relay(self._gateway, exchange, exchange.body).finish()
         earlier = sum(cost.input_tokens + cost.output_tokens for cost in self._costs[-1:])
         writes = not exchange.path.endswith("/embeddings")
         reserve = self._rollout.billing.reserve(request.route, request.content, earlier, writes)
         key = self._next_sample(exchange, request)
-        claim = self._ledger.claim(key, INNER, reserve, endpoint_of(exchange.service.url))
+        claim = self._ledger.claim(key, GATEWAY_CALL, reserve, endpoint_of(exchange.service.url))
         if isinstance(claim, Result):
             return self._replay(exchange, request, decode(Stored, claim.value))
         try:
@@ -188,7 +186,9 @@ class Session:
         address = exchange.service.origin + exchange.target
         same = digest(self._rollout.scope, self._rollout.case.id, address, headers, asked)
         with self._changed:
-            key = next(key for n in itertools.count() if (key := digest(INNER, same, n)) not in self._taken)
+            key = next(
+                key for n in itertools.count() if (key := digest(GATEWAY_CALL, same, n)) not in self._taken
+            )
             self._taken.add(key)
         return key
 
@@ -265,18 +265,23 @@ class Startup:
         self.refusal: InputError | None = None
 
     def __call__(self, exchange: Exchange) -> None:
+        try:
+            self._serve(exchange)
+        except InputError as error:
+            self.refusal = error
+            refuse(exchange)
+
+    def _serve(self, exchange: Exchange) -> None:
         if (request := apis.model_request(exchange.method, exchange.path, exchange.body)) is None:
+            if self._billing.is_unmetered(exchange.method, exchange.path):
+                self._add(Charge(calls=1, unpriced=int(not self._billing.covered)))
             return relay(self._gateway, exchange, exchange.body).finish()
         key = exchange.service.origin + exchange.target, exchange.body
         if kept := self._replies.get(key):
             return exchange.reply(200, [(b"content-type", kept.headers["content-type"].encode())], kept.body)
         route = route_at(exchange.service.url, str(request.get("model")), self._prices)
-        try:
-            reserve = self._billing.reserve(route, request, 0, not exchange.path.endswith("/embeddings"))
-            self._add(reserve, self._billing.max_usd)
-        except InputError as error:
-            self.refusal = error
-            return refuse(exchange)
+        reserve = self._billing.reserve(route, request, 0, not exchange.path.endswith("/embeddings"))
+        self._add(reserve, self._billing.max_usd)
         relayed = relay(self._gateway, exchange, exchange.body)
         if not relayed.fault:
             reply = apis.read_reply(relayed.body, is_stream(relayed.headers.get("content-type", "")))

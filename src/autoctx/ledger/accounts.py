@@ -17,7 +17,7 @@ from autoctx.core.model import Caps, Charge, Spend
 from autoctx.ledger.cache import InFlight, Overruns, ResultCache
 from autoctx.providers.routing import spacing
 from autoctx.store import claims, journal, locks, runs
-from autoctx.store.claims import Claim, Result
+from autoctx.store.claims import JOB, Claim, Result
 from autoctx.store.database import Database
 from autoctx_runtime.errors import AutoctxError
 
@@ -60,8 +60,6 @@ JOURNAL_BYTES = 2_000_000
 PATIENCE = 0.5
 POLL = 0.03
 """Seconds between looks at a call that is out elsewhere."""
-JOB = "job"
-"""The purpose of a claim that is taken up again, and not made anew, when it was left in doubt."""
 
 
 @dataclass
@@ -89,7 +87,7 @@ class Accounts:
     ) -> None:
         """Load a run's totals. `started` is when this process took it up, on the monotonic clock."""
         self.db, self.run_id, self.caps = db, run_id, caps
-        self.stop, self._rates = stop or Stop(), rates or {}
+        self.stop, self.rates = stop or Stop(), rates or {}
         with db.transaction():
             self._last_signal = locks.change_signal(db)
             self.total = claims.total(db, run_id)
@@ -287,7 +285,7 @@ class Accounts:
         """Return the seconds between calls to the endpoint, or None when they never have to wait."""
         if not endpoint:
             return None
-        return spacing(self._rates, endpoint) or (0.0 if locks.booked_until(self.db, endpoint) else None)
+        return spacing(self.rates, endpoint) or (0.0 if locks.is_paced(self.db, endpoint) else None)
 
     def _grant(self, wanted: Claim, endpoint: str, apart: float | None) -> Claim | Halt | float | None:
         """Check a call against the caps, and reserve its cost.
@@ -295,15 +293,12 @@ class Accounts:
         Return the claim; a Halt if it would break a cap; the seconds until a rate limit allows it; or None
         if it has to wait for calls in flight, which may cost less than they reserved.
         """
-        if self.caps.max_usd is not None and wanted.charge.calls and wanted.purpose != JOB:
-            if self._overruns.must_wait(wanted, self._open.values()):
-                return None
-            wanted = replace(wanted, charge=self._overruns.reserve(wanted))
-        if cap := self.caps.broken_by(self.total.plus(wanted.charge)):
-            return None if wanted.may_wait_for(self._open.values()) else Halt(cap)
+        admitted = self._overruns.admit(wanted, self.caps, self.total, self._open.values())
+        if not isinstance(admitted, Claim):
+            return admitted
         if apart is not None and (wait := locks.book_call(self.db, endpoint, apart)):
             return wait
-        claim = Claim(self._next, wanted.key, wanted.purpose, wanted.charge)
+        claim = replace(admitted, number=self._next)
         self._next += 1
         self._open[claim.number] = claim
         self.total = self.total.plus(claim.charge)

@@ -17,15 +17,16 @@ import time
 from array import array
 from bisect import bisect_left
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from io import FileIO
 from pathlib import Path
 from weakref import WeakValueDictionary
 
-from autoctx.core.model import Charge
+from autoctx.core.errors import Halt
+from autoctx.core.model import Caps, Charge
 from autoctx.store import claims, journal
-from autoctx.store.claims import Claim, Result, fingerprint
+from autoctx.store.claims import JOB, Claim, Result, fingerprint
 from autoctx.store.database import Database
 
 KEPT_CHARACTERS = 16_000_000
@@ -172,6 +173,8 @@ class Estimate:
 
 
 class Overruns:
+    """Learns from calls that cost more than they reserved, so that later ones cannot pass a cap."""
+
     def __init__(self, dearest: dict[str, float]) -> None:
         """Start from `dearest`, the highest cost so far of a call that overran, by purpose."""
         self._dearest = dearest
@@ -183,9 +186,17 @@ class Overruns:
         if result.charge.usd > claim.charge.usd:
             self._dearest[claim.purpose] = max(result.charge.usd, self._dearest.get(claim.purpose, 0.0))
 
-    def must_wait(self, wanted: Claim, out: Iterable[Claim]) -> bool:
-        return wanted.purpose not in self._answered and any(c.purpose == wanted.purpose for c in out)
+    def admit(self, wanted: Claim, caps: Caps, total: Charge, out: Collection[Claim]) -> Claim | Halt | None:
+        """Check a call against the caps, and return it with what it has to reserve.
 
-    def reserve(self, wanted: Claim) -> Charge:
-        dearest = self._dearest.get(wanted.purpose, 0.0)
-        return replace(wanted.charge, usd=max(wanted.charge.usd, HEADROOM * dearest))
+        Return a Halt if it would break a cap, or None if it has to wait for the calls that are `out`. Those
+        may cost less than they reserved, and under a dollar cap the first of a purpose goes out alone.
+        """
+        if caps.max_usd is not None and wanted.charge.calls and wanted.purpose != JOB:
+            if wanted.purpose not in self._answered and any(c.purpose == wanted.purpose for c in out):
+                return None
+            least = HEADROOM * self._dearest.get(wanted.purpose, 0.0)
+            wanted = replace(wanted, charge=replace(wanted.charge, usd=max(wanted.charge.usd, least)))
+        if cap := caps.broken_by(total.plus(wanted.charge)):
+            return None if wanted.may_wait_for(out) else Halt(cap)
+        return wanted

@@ -14,16 +14,16 @@ from autoctx.core.run import Executor, RunConfig
 from autoctx.core.workspace import Workspace
 from autoctx.executors.hosts import Done, Host, Job, Local, Ssh
 from autoctx.executors.process import Processes
-from autoctx.ledger.accounts import JOB, Accounts
+from autoctx.ledger.accounts import Accounts
 from autoctx.ledger.ledger import Ledger
 from autoctx.store import jobs
-from autoctx.store.claims import Claim, Result
+from autoctx.store.claims import JOB, Claim, Result
 from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
 
 
 @dataclass(frozen=True)
-class Harvest:
+class JobResults:
     """What a job brings back: results to be remembered under their own keys, and their cost in all."""
 
     results: list[Result] = field(default_factory=list)
@@ -59,7 +59,7 @@ class Jobs:
         """The most that a job's host can cost."""
         return self.executor.rental.most_usd if self.executor.rental else 0.0
 
-    def fill(self, name: object, job: Job, reserve: Charge, read: Callable[[Done], Harvest]) -> bool:
+    def fill(self, name: object, job: Job, reserve: Charge, read: Callable[[Done], JobResults]) -> bool:
         """Run a job and store its results. `name` must be the same when the run is resumed.
 
         Returns False for a job that had finished before. That may not have covered everything, and then the
@@ -68,7 +68,7 @@ class Jobs:
         key = digest("job", self.accounts.run_id, name)
         earlier = self.accounts.recall(key)
         stored = earlier or self.ledger.gather(lambda _: self._work(key, job, reserve, read), [None])[0]
-        harvest = decode(Harvest, stored.value)
+        harvest = decode(JobResults, stored.value)
         for result in harvest.results:
             if result.state == "done" or stored.number >= self.accounts.failures_from:
                 claim = self.ledger.claim(result.key, "rollout", Charge())
@@ -78,7 +78,7 @@ class Jobs:
             raise AutoctxError(harvest.error) if harvest.error else Halt(harvest.halt or "")
         return not earlier
 
-    def _work(self, key: str, job: Job, reserve: Charge, read: Callable[[Done], Harvest]) -> Result:
+    def _work(self, key: str, job: Job, reserve: Charge, read: Callable[[Done], JobResults]) -> Result:
         claim = self.ledger.claim(key, JOB, reserve.plus(Charge(usd=self.rent)))
         if isinstance(claim, Result):
             return claim
@@ -100,7 +100,9 @@ class Jobs:
     def _name(self, claim: Claim) -> tuple[str, int]:
         return self.accounts.run_id, claim.number
 
-    def _rented(self, claim: Claim, job: Job, reserve: Charge, read: Callable[[Done], Harvest]) -> Harvest:
+    def _rented(
+        self, claim: Claim, job: Job, reserve: Charge, read: Callable[[Done], JobResults]
+    ) -> JobResults:
         from autoctx.ledger import renting  # the SDK is an extra
 
         accounts = self.accounts
@@ -110,7 +112,7 @@ class Jobs:
         if request.result:
             harvest = _read(decode(Done, request.result), reserve, read)
         else:
-            harvest = Harvest(charge=reserve if request.readings else Charge())
+            harvest = JobResults(charge=reserve if request.readings else Charge())
             if request.fault == renting.OUT_OF_TIME:
                 harvest = replace(harvest, halt="max_minutes")
             else:
@@ -120,9 +122,9 @@ class Jobs:
         return replace(harvest, charge=harvest.charge.plus(Charge(usd=request.usd or 0.0)))
 
 
-def _read(done: Done, reserve: Charge, read: Callable[[Done], Harvest]) -> Harvest:
+def _read(done: Done, reserve: Charge, read: Callable[[Done], JobResults]) -> JobResults:
     """Read a job's results. Nobody knows how far a failed one got, so it is charged what it reserved."""
     try:
         return read(done)
     except AutoctxError as error:
-        return Harvest(charge=reserve, error=str(error))
+        return JobResults(charge=reserve, error=str(error))

@@ -56,8 +56,10 @@ class Call(Generic[T]):
 class PaidError(CallError):
     """A failure whose exact cost is known."""
 
-    def __init__(self, message: str, charge: Charge, *, retry: bool = True, refused: bool = False) -> None:
-        super().__init__(message, retry=retry and not refused, refused=refused)
+    def __init__(
+        self, message: str, charge: Charge, *, retry: bool = True, refused: bool = False, outage: bool = False
+    ) -> None:
+        super().__init__(message, retry=retry and not refused, billed=not outage, refused=refused)
         self.charge = charge
 
 

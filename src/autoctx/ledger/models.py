@@ -6,6 +6,7 @@ import threading
 import time
 from collections import defaultdict
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 
 from autoctx.core import limits
@@ -32,7 +33,7 @@ SMALL_SHARE = 1 / 16
 """Of a dollar cap. What a call reserves, the run cannot spend at its end."""
 
 
-def keep_old_limits(settings: Settings, route: Route, caps: Caps) -> None:
+def check_legacy_limits(settings: Settings, route: Route, caps: Caps) -> None:
     """Refuse a hosted model where autocontext's own settings would have kept it from being called freely."""
     if route.local:
         return
@@ -47,7 +48,7 @@ def keep_old_limits(settings: Settings, route: Route, caps: Caps) -> None:
 
 def check_route(settings: Settings, route: Route, caps: Caps) -> None:
     """Refuse what can be known to be wrong before the first call."""
-    keep_old_limits(settings, route, caps)
+    check_legacy_limits(settings, route, caps)
     api_key(settings, route)
     if route.provider in IN_PROCESS:
         require(of_backend(route.provider))
@@ -78,15 +79,38 @@ def check_room(route: Route, caps: Caps) -> None:
         )
 
 
+THINK_TAG = re.compile(r"""<think>|(?<![ `'"])</think>|(?P<mention></think>)""")
+
+
 def without_thinking(reply: Reply) -> Reply:
-    """Remove a model's thinking.
+    """Remove the thinking with which a reply opens. Tags that it only quotes, as a prompt may, stay.
 
     Servers with no reasoning parser leave the thinking in the text, at times without its opening tag.
     """
-    text = reply.text.rpartition("</think>")[2]
-    if re.match(r"\s*<think>", text):
-        return replace(reply, text="", cut_off=True)
-    return replace(reply, text=text.strip())
+    text = reply.text.strip()
+    with suppress(ValueError):
+        limits.read_json(text)
+        return replace(reply, text=text)
+    while text.startswith("<think>"):
+        if (rest := _after_thinking(text.removeprefix("<think>"), opened=True)) is None:
+            return replace(reply, text="", cut_off=True)
+        text = rest
+    if text == reply.text.strip() and (rest := _after_thinking(text, opened=False)) is not None:
+        text = rest
+    return replace(reply, text=text)
+
+
+def _after_thinking(text: str, *, opened: bool) -> str | None:
+    """Return what follows the first closing tag that has no opening one in this text."""
+    depth = 0
+    for tag in THINK_TAG.finditer(text):
+        if tag[0] == "<think>":
+            depth += 1
+        elif depth:
+            depth -= 1
+        elif opened or not tag["mention"]:
+            return text[tag.end() :].strip()
+    return text.rpartition("</think>")[2].strip() if opened and "</think>" in text else None
 
 
 class Models:

@@ -11,16 +11,17 @@ import itertools
 import math
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Future
 from contextlib import contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from autoctx.core.errors import Halt, explained
 from autoctx.core.model import Caps, Charge
-from autoctx.ledger.accounts import Accounts
-from autoctx.ledger.ledger import Ledger
+from autoctx.ledger.accounts import PATIENCE, Accounts
+from autoctx.ledger.cache import Overruns
+from autoctx.providers.routing import spacing
 from autoctx.store.claims import Claim, Result
 from autoctx_runtime.errors import AutoctxError
 
@@ -89,7 +90,7 @@ class ClaimServer:
                 self._batches.pop(name).disown()
 
     def signs_of_life(self) -> dict[str, Answer]:
-        """Return the latest word from each batch, by attempt."""
+        """Return a heartbeat to send to each batch's worker, by attempt."""
         return {batch.attempt: batch.answer(-1) for batch in list(self._batches.values()) if batch.attempt}
 
     def serve(self, ask: Ask) -> Answer:
@@ -114,8 +115,8 @@ class ClaimServer:
             batch.accounts.cool_off(ask.endpoint, ask.seconds)
         elif ask.result:
             with self._lock:
-                unused = batch.granted.pop(ask.result.number, None)
-            if unused:
+                granted = batch.granted.pop(ask.result.number, None)
+            if granted:
                 batch.accounts.commit(ask.result)
         return None
 
@@ -135,7 +136,7 @@ class ClaimServer:
 
 
 class RemoteAccounts:
-    """What a ledger and a scenario use of `Books`, on a worker."""
+    """A Dask worker's accounts, which pass every request on to the coordinator's."""
 
     def __init__(self, batch: str, attempt: str, caps: Caps, send: Callable[[Ask], None]) -> None:
         self.caps, self._names, self._send = caps, (batch, attempt), send
@@ -199,36 +200,43 @@ def _lost() -> AutoctxError:
 
 
 class MemoryAccounts:
-    """What a ledger and a scenario use of `Books`. `known` may raise, so that nothing new is done."""
+    """Accounts that store nothing, and grant claims by the same rules as `Accounts`.
+
+    `known` gives a key's earlier result. It may raise, so that nothing new is done.
+    """
 
     halted, seconds_left = None, math.inf
 
-    def __init__(self, caps: Caps, known: Callable[[str], Result | None]) -> None:
-        self.caps, self._known, self.total = caps, known, Charge()
+    def __init__(self, caps: Caps, known: Callable[[str], Result | None], rates: Mapping[str, float]) -> None:
+        self.caps, self._known, self._rates, self.total = caps, known, rates, Charge()
         self.results: dict[str, Result] = {}
         self._open: dict[int, Claim] = {}
-        self._numbers, self._changed = itertools.count(), threading.Condition()
-
-    def ledger(self, concurrency: int, max_retries: int) -> Ledger:
-        return Ledger(self, concurrency, max_retries)
+        self._next_turn: dict[str, float] = {}
+        self._numbers, self._changed, self._overruns = itertools.count(), threading.Condition(), Overruns({})
 
     def claim(self, key: str, purpose: str, reserve: Charge, endpoint: str = "") -> Claim | Result | None:
         with self._changed:
             if found := self.results.get(key) or self._known(key):
                 return found
-            cap = self.caps.broken_by(self.total.plus(reserve))
-            if cap and not Claim(-1, key, purpose, reserve).may_wait_for(self._open.values()):
-                raise Halt(cap)
-            if cap or any(claim.key == key for claim in self._open.values()):
-                self._changed.wait(0.5)
+            out, now = self._open.values(), time.monotonic()
+            wanted = self._overruns.admit(Claim(-1, key, purpose, reserve), self.caps, self.total, out)
+            if isinstance(wanted, Halt):
+                raise wanted
+            early = self._next_turn.get(endpoint, 0.0) - now
+            if wanted is None or early > 0 or any(claim.key == key for claim in out):
+                self._changed.wait(early if early > 0 else PATIENCE)
                 return None
-            claim = Claim(next(self._numbers), key, purpose, reserve)
-            self._open[claim.number], self.total = claim, self.total.plus(reserve)
+            if endpoint:
+                self._next_turn[endpoint] = now + spacing(self._rates, endpoint)
+            claim = replace(wanted, number=next(self._numbers))
+            self._open[claim.number], self.total = claim, self.total.plus(claim.charge)
             return claim
 
     def commit(self, result: Result) -> None:
         with self._changed:
-            self.total = self.total.plus(self._open.pop(result.number).charge, -1).plus(result.charge)
+            claim = self._open.pop(result.number)
+            self.total = self.total.plus(claim.charge, -1).plus(result.charge)
+            self._overruns.note(claim, result)
             if result.state != "retried":
                 self.results[result.key] = result
             self._changed.notify_all()

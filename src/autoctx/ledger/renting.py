@@ -25,7 +25,7 @@ OUT_OF_TIME = "it was ended at --max-minutes"
 def rent(
     db: Database, settings: Settings, executor: Executor, claim: tuple[str, int], job: Job, seconds: float
 ) -> SandboxRequest:
-    """Returns the closed request, with its cost and a result or a fault. Otherwise raises Unreached."""
+    """Run a job in a sandbox, and return the closed request with its cost. Or raise Unreached."""
     end, request = time.monotonic() + seconds, jobs.rental_of_claim(db, *claim)
     if request and request.usd is not None:
         return request

@@ -37,7 +37,7 @@ class _Halted:
     reason: str
 
 
-class _Sealed:
+class _Opaque:
     """A box that Prefect cannot see into.
 
     Prefect searches a task's arguments and result for futures, field by field, unless it cannot see in.
@@ -53,7 +53,7 @@ class _Sealed:
 
     def __reduce__(self) -> tuple[type, tuple[None]]:
         """Pickle as empty. A task that goes to Dask takes its parent's arguments, and has no use for them."""
-        return _Sealed, (None,)
+        return _Opaque, (None,)
 
 
 def _unexpected(task: object, task_run: object, state: State[Any]) -> bool:
@@ -88,18 +88,18 @@ def step(name: str, run_name: str | None = None) -> Callable[[Callable[P, T]], C
             cache_policy=NO_CACHE,
             persist_result=False,
         )
-        def as_task(title: str, call: _Sealed) -> _Sealed:
+        def as_task(title: str, call: _Opaque) -> _Opaque:
             try:
-                return _Sealed(call.value())
+                return _Opaque(call.value())
             except Halt as halt:  # a cap or a stop is no failure
-                return _Sealed(_Halted(halt.reason))
+                return _Opaque(_Halted(halt.reason))
 
         @wraps(work)
         def run(*arguments: P.args, **keywords: P.kwargs) -> T:
             if FlowRunContext.get() is None:
                 return work(*arguments, **keywords)
             title = heading.get() + template.format(**dict(zip(names, arguments, strict=False)), **keywords)
-            result: T | _Halted = as_task(title, _Sealed(lambda: work(*arguments, **keywords))).take()
+            result: T | _Halted = as_task(title, _Opaque(lambda: work(*arguments, **keywords))).take()
             if isinstance(result, _Halted):
                 raise Halt(result.reason)
             return result

@@ -128,7 +128,7 @@ class Services:
 
 
 def up(ws: Workspace, port: int, slots: int, secret: str, say: Say, ready: Callable[[Access], None]) -> None:
-    """Returns after Ctrl-C or SIGTERM. `secret` guards the server, unless the user has set a password."""
+    """Serve until Ctrl-C or SIGTERM. `secret` guards the server, unless the user has set a password."""
     stop, db = Stop(), Database(ws.prepared_database())
     with _services(ws, port, secret) as services, ExitStack() as stack:
         for number in (signal.SIGINT, signal.SIGTERM):

@@ -99,7 +99,7 @@ class AnthropicMessages:
         if isinstance(error, anthropic.APIStatusError):
             wait = error.response.headers.get("retry-after")
             return client.status_fault(self.route, self.key, error.status_code, error.body or error, wait)
-        if isinstance(error.__cause__, CallError):  # the SDK wraps what `responses.bound` raises
+        if isinstance(error.__cause__, CallError):  # the SDK wraps what `client.bound` raises
             return CallError(str(error.__cause__))
         return client.connection_fault(self.route, self.key, error)
 

@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from autoctx.core import limits
 from autoctx.core.attachments import PDF
-from autoctx.core.errors import CallError, RouteError
+from autoctx.core.errors import IN_FLIGHT, NO_CREDIT, REFUSAL, CallError, RouteError
 from autoctx.core.model import Reply, Request, Route
 from autoctx.core.settings import PREFIX, Setting, Settings
 from autoctx.core.text import brief
@@ -66,21 +66,8 @@ def check_attachments(route: Route, kinds: Collection[str]) -> None:
         )
 
 
-REFUSAL = re.compile(
-    r"content_filter\b|content_policy|content (management|filtering) policy|ResponsibleAIPolicy|"
-    r"(cyber|bio)_policy|flagged|'refusal'|PROHIBITED_CONTENT|data_inspection_failed|guardrail_intervened|"
-    r"Violated guardrail|Request blocked",
-    re.I,
-)
-NO_CREDIT = re.compile(
-    r"insufficient_quota|credit balance|API usage limits|(key|budget|spending) limit exceeded|"
-    r"budget[ _](has been )?exceeded|openrouter_\w+_(limit|budget)",
-    re.I,
-)
 TUNABLE = {"EFFORT": r"effort|\bthink", "TEMPERATURE": "temperature", "MAX_OUTPUT_TOKENS": "max_\\w*tokens"}
 """The settings that a refused request may point to."""
-IN_FLIGHT = "in_flight_budget"
-"""OpenRouter's 402 for credit that open requests have reserved, and that comes back as they end."""
 
 
 def scrub(detail: object, key: Setting | None) -> str:

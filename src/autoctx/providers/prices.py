@@ -59,11 +59,15 @@ def is_priced(route: Route) -> bool:
     return cost(route, Usage(1, 1)) is not None
 
 
+def extra_picture_tokens(model: str) -> int:
+    return MINI_PICTURE if "gpt-4o-mini" in model else 0
+
+
 def most(route: Route, request: Request) -> float | None:
     """Return an upper bound on a call's cost: no token is shorter than a byte."""
     sent = request.size + TURN_OVERHEAD * len(request.messages)
     sent += REQUEST_OVERHEAD + len(json.dumps(request.schema))
-    dearer = MINI_PICTURE if "gpt-4o-mini" in route.model else 0
+    dearer = extra_picture_tokens(route.model)
     sent += sum(one.file.most_tokens + dearer * one.file.pictures for one in request.attached)
     output, dialect = route.max_output_tokens, DIALECTS.get(route.provider)
     if dialect:

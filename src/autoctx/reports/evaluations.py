@@ -3,7 +3,6 @@
 Each case's answers are attributes and not fields, so they stay out of JSON, the MCP tools and `repr`.
 """
 
-import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import InitVar, dataclass, field
@@ -15,6 +14,7 @@ from autoctx.core.model import Spend
 from autoctx.core.text import brief, table_lines
 from autoctx.gates import stats
 from autoctx.gates.guard import NO_WORSE, Guard, State
+from autoctx.reports.measures import scores_by_name
 from autoctx.reports.tables import Row, Tabular
 from autoctx_runtime.text import count
 
@@ -37,7 +37,7 @@ class Played:
         return [
             {"input": case.input, "expected": case.expected}
             | {"output": outcome.output, "score": outcome.score, "feedback": outcome.feedback}
-            | _columns(_named_scores(outcome), outcome.cost)
+            | _columns(scores_by_name(outcome), outcome.cost)
             for case, outcome in zip(self.cases, self.outcomes[name], strict=True)
         ]
 
@@ -51,17 +51,9 @@ def _columns(dimensions: Mapping[str, float], cost: Cost | None) -> Row:
     return scores | {"usd": cost.usd, **used, "seconds": cost.seconds}
 
 
-def _named_scores(outcome: Outcome) -> dict[str, float]:
-    """Return an outcome's named scores, with one for a field of a list's items, as in `lines[].price`."""
-    merged: dict[str, list[float]] = {}
-    for name, score in outcome.dimensions.items():
-        merged.setdefault(re.sub(r"\[\d+\]", "[]", name), []).append(score)
-    return {name: fmean(scores) for name, scores in merged.items()}
-
-
 def mean_dimensions(cases: Sequence[Case], outcomes: Sequence[Outcome]) -> dict[str, float]:
     """Average the commonest named scores, each over the answers that have it. A group counts once."""
-    each = [_named_scores(outcome) for outcome in outcomes]
+    each = [scores_by_name(outcome) for outcome in outcomes]
     return {
         name: fmean(stats.unit_scores(cases, [Outcome(scores.get(name)) for scores in each]))
         for name, _ in Counter(name for scores in each for name in scores).most_common(KEPT_DIMENSIONS)
@@ -119,7 +111,7 @@ class Measurement(Tabular):
         """Tabulate the named scores: of many, those that differ most between contenders, then the lowest."""
         names = list(dict.fromkeys(name for one in contenders for name in one.dimensions))
         having = {
-            one.name: Counter(name for o in self.played.outcomes[one.name] for name in _named_scores(o))
+            one.name: Counter(name for o in self.played.outcomes[one.name] for name in scores_by_name(o))
             for one in contenders
         }
 

@@ -4,6 +4,7 @@ Only learn cases that both have played count. A sealed case could show through e
 """
 
 import math
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
@@ -81,7 +82,12 @@ def _recorded(db: Database, run_id: str, bundle: str) -> dict[str, Outcome]:
 
 def record(db: Database, run_id: str, bundle: str, attempts: Sequence[Attempt]) -> None:
     """Keep the figures of attempts on learn cases that belong to no generation."""
-    new = {a.case.id: Outcome(None, dimensions=a.outcome.dimensions, cost=a.outcome.cost) for a in attempts}
+    new = {
+        a.case.id: Outcome(
+            None, dimensions=a.outcome.dimensions, cost=None if a.outcome.error else a.outcome.cost
+        )
+        for a in attempts
+    }
     with db.transaction():
         runs.set_step(db, run_id, _key(bundle), encode(_Recorded(_recorded(db, run_id, bundle) | new)))
 
@@ -106,11 +112,19 @@ def _paired(before: dict[str, Outcome], after: dict[str, Outcome]) -> list[tuple
     return [(outcome, after[case]) for case, outcome in before.items() if case in after]
 
 
+def scores_by_name(outcome: Outcome) -> dict[str, float]:
+    """Return an outcome's named scores, with one for a field of a list's items, as in `lines[].price`."""
+    merged: dict[str, list[float]] = {}
+    for name, score in outcome.dimensions.items():
+        merged.setdefault(re.sub(r"\[\d+\]", "[]", name), []).append(score)
+    return {name: fmean(scores) for name, scores in merged.items()}
+
+
 def _named_scores(pairs: Sequence[tuple[Outcome, Outcome]]) -> list[NamedScore]:
     given: dict[str, list[tuple[float, float]]] = {}
-    for before, after in pairs:
-        for name in filter(after.dimensions.__contains__, before.dimensions):
-            given.setdefault(name, []).append((before.dimensions[name], after.dimensions[name]))
+    for before, after in (map(scores_by_name, pair) for pair in pairs):
+        for name in filter(after.__contains__, before):
+            given.setdefault(name, []).append((before[name], after[name]))
     return [
         NamedScore(redact(brief(name)), fmean(a for a, _ in both), fmean(b for _, b in both), len(both))
         for name, both in given.items()

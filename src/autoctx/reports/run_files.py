@@ -145,7 +145,7 @@ def write_history(log: EventLog) -> None:
 
 
 def _write(workspace: Workspace, db: Database, run_id: str, config: RunConfig) -> str:
-    """Returns the command that shows it. Written again, it gives the same commits."""
+    """Write a study's history to git, and return the command that shows it. It repeats the same commits."""
     options, ws, git = json.loads(config.definition.options), workspace.root, ["git"]
     base, path = options["commit"], options["file"]
     if base and not _git(ws, "cat-file", "-e", base).returncode:
@@ -209,11 +209,12 @@ def write_reports(workspace: Workspace, db: Database, scenario: str, trial_ids: 
         }
         trainings = runs.with_event(db, "student_trained")
         told |= {run_id for run_id in trainings if student_of(db, run_id).trial_run in told}
+        of_night = {runs.state(db, run_id).night: run for run_id, run in own.items()}
         mornings = [
             night
             for night in nights.every(db)
             if night.status != "running"
-            and (run := own.get(night.run_of(scenario)))
+            and (run := of_night.get(night.id))
             and (
                 run.run_id in told
                 or any(trial.id in trial_ids for trial in history.held_over(db, night, run, scenario))

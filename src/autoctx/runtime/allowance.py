@@ -55,18 +55,18 @@ def allowance(run: RunContext) -> Allowance:
     return Allowance(max(left[cap], 0), cap)
 
 
-def reserve(config: RunConfig, trial: Design, gain: float, whole: float, lean: bool = False) -> int:
+def reserve(config: RunConfig, trial: Design, gain: float, whole: float, reflective: bool = False) -> int:
     """Rollouts for the qualifier and a trial of this gain; at most half of the `whole` budget.
 
-    A `lean` run qualifies a large gain on half a round, and keeps at most a third for one not in sight.
+    A `reflective` run qualifies a large gain on half a round, and keeps at most a third for one not in sight.
     """
     if len(trial.units) < power.fewest_pairs(trial.level):
         return 0
     if config.seeks_saving:
         pairs = min(len(trial.units), 2 * ties_needed(config, trial.level))
         return int(min(pairs * trial.rollouts_per_pair + 4 * config.round_size, SAVING_SHARE * whole))
-    share = 3 if lean and gain <= 0 else 2
-    qualifier = config.round_size * (1 if lean and gain >= LARGE_GAIN else 2 * QUALIFYING_ROUNDS)
+    share = 3 if reflective and gain <= 0 else 2
+    qualifier = config.round_size * (1 if reflective and gain >= LARGE_GAIN else 2 * QUALIFYING_ROUNDS)
     gain = min(max(gain, LEAST_GAIN), 1.0)  # a study's gain can be many whole wins
     needed = power.pairs_needed(power.for_gain(gain), trial.level) or len(trial.units)
     pairs = min(len(trial.units), 1.5 * needed)
@@ -146,10 +146,10 @@ def _nothing_to_confirm(run: RunContext, trial: Design | None, left: float) -> b
     """Return whether to go on into the reserve, since no trial that it pays for could confirm the draft."""
     if not (run.reflective and trial) or run.config.seeks_saving:
         return False
-    least = reserve(run.config, trial, 1.0, math.inf, lean=True)
+    least = reserve(run.config, trial, 1.0, math.inf, reflective=True)
     if left - run.config.round_size - 2 * len(run.must_pass) < least:
         return False
-    if run.search.champion.digest == scenarios.served(run.db, run.name):
+    if run.is_draft_of(run.search.champion.digest, scenarios.served(run.db, run.name)):
         return True
     best_case = {min(1.0, (expected_gain(run) + NOISE) / run.trial_rules.clip): 1.0}
     pairs = int(min(len(trial.units), left / trial.rollouts_per_pair))
@@ -193,7 +193,8 @@ def unseal_surplus(run: RunContext, spare: int) -> None:
         learn = cases.save(db, sorted([*run.learn, *moved.values()], key=lambda case: case.id))
         sealed = cases.save(db, [case for case in run.sealed if case.id not in moved])
         config = replace(run.config, definition=replace(before, learn=learn, sealed=sealed))
-        runs.update(db, run.run_id, config=encode(config))
+        stored = runs.config(db, run.run_id)  # in a night, `run.config` has the caps of one turn
+        runs.update(db, run.run_id, config=encode(replace(stored, definition=config.definition)))
         scenarios.set_cases(db, config.definition)
     cases.mark_seen(db, (case.mark for case in moved.values()))
     run.use_split(config)

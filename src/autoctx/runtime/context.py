@@ -138,6 +138,10 @@ class RunContext:
             self._bundles[bundle_digest] = scenarios.load_bundle(self.db, bundle_digest)
         return self._bundles[bundle_digest]
 
+    def is_draft_of(self, draft: str, served: str) -> bool:
+        """Return whether a draft adds nothing to a served bundle. A draft holds no student."""
+        return draft in (served, self.bundle(served).teacher.digest)
+
     def rng(self, number: int, *purpose: object) -> random.Random:
         """Return a seeded generator. With the cursor in its seed, a later run does not repeat this one."""
         return seeded(self.config.seed, self.search.cursor, number, *purpose)

@@ -206,7 +206,7 @@ def advance(run: RunContext, state: GenerationState) -> tuple[Search, float]:
         ]
     search.shown = list(dict.fromkeys([*search.shown, *(case.id for case in state.shown)]))[-KEPT_READ:]
     parent.record(_scores(state.practice + state.round.parent))
-    if run.reflective and parent.digest == runs.state(run.db, run.run_id).opening:
+    if run.reflective and run.is_draft_of(parent.digest, runs.state(run.db, run.run_id).opening):
         search.served_answers = lost_answers.answered_right(run, state.practice + state.round.parent)
     if state.child is None or proposer is None:
         return search, parent.elo
@@ -278,7 +278,7 @@ WITH_COACH = 3
 def require_answering_model(run: RunContext) -> None:
     """Fail a run that has nothing to show because the roles' provider turned every call away."""
     state, roles = runs.state(run.db, run.run_id), list(run.config.routes)
-    if not roles or state.draft != state.opening:
+    if not roles or not run.is_draft_of(state.draft, state.opening):
         return
     if (cause := claims.all_refused(run.db, run.run_id, roles, state.failures_from)) is not None:
         raise AutoctxError(f"The provider refused every call. {cause.rstrip('.')}.")

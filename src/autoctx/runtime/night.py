@@ -130,7 +130,7 @@ class LiveNight:
 
     def _needs(self, run: RunContext, budget: Amounts) -> Amounts:
         spent, done = _spent(run), run.name in self.learned
-        if done and run.search.champion.digest == scenarios.served(run.db, run.name):
+        if done and run.is_draft_of(run.search.champion.digest, scenarios.served(run.db, run.name)):
             return self._audit_needs(run)
         if not spent["max_rollouts"]:  # its prices are not known yet
             return {cap: limit * KEPT_AT_MOST / len(self.live_runs) for cap, limit in budget.items()}

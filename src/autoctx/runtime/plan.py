@@ -160,8 +160,8 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     sizes = _sizes(prepared, config)
     agent, each = _agent(scenario, sizes)
     budget = _affordable(config.caps, scenario.calls_per_rollout, each) / sharers
-    lean = scenario.search_rules.costly and "coach" in config.routes
-    kept = reserve(config, trial, LARGE_GAIN if lean else USUAL_GAIN, budget, lean)
+    reflective = scenario.search_rules.costly and "coach" in config.routes
+    kept = reserve(config, trial, LARGE_GAIN if reflective else USUAL_GAIN, budget, reflective)
     per_generation = 1 if config.single else 2 * min(config.round_size, len(prepared.learn))
     usual = scenario.experiments if isinstance(scenario, RecipeStudy) else USUAL_GENERATIONS
     wanted = usual if config.generations is None else config.generations
@@ -186,7 +186,7 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     changed = runs.latest_epoch(db, config.definition.name) not in (None, scenario.epoch)
     if changed and not isinstance(scenario, RecipeStudy):
         warnings.append(NEW_EPOCH)
-    full_round = (1 if lean else 2) * min(scenario.search_rules.round_size, len(prepared.learn))
+    full_round = (1 if reflective else 2) * min(scenario.search_rules.round_size, len(prepared.learn))
     if budget - kept < min(wanted, FEWEST_GENERATIONS) * full_round and not config.single:
         warnings.append(
             f"The budget allows only about {budget:.0f} rollouts: hardly enough to try one proposal "

@@ -52,15 +52,16 @@ from autoctx_runtime.text import count, normalise
 def follow_epoch(log: EventLog, epoch: str) -> None:
     """Move a resumed run to a new epoch.
 
-    The drafts go on. What qualified one for a trial does not, and neither do an open trial's pairs.
+    The best draft goes on. Its scores do not, nor what qualified it for a trial, nor an open trial's pairs.
     """
     db, run_id = log.db, log.run_id
     with db.transaction():
         state = runs.state(db, run_id)
         if state.epoch == epoch:
             return
-        search = replace(decode(Search, state.search), epoch=epoch)
-        runs.update(db, run_id, epoch=epoch, search=encode(search))
+        search = decode(Search, state.search).in_epoch(epoch)
+        runs.change_epoch(db, run_id, epoch, search.generation)
+        runs.update(db, run_id, search=encode(search), elo=search.champion.elo)
         begun = state.trial is not None and trials.get(db, state.trial).state != "closed"
         if begun or state.trial is None:
             runs.update(db, run_id, leg=state.leg + 1, trial=None)
@@ -229,6 +230,10 @@ def resume_run(
         check_price(workspace.settings, config.definition, config.caps)
         if config.caps != stored.caps:
             check_new_caps(config.caps, stored.caps, claims.total(db, run_id))
+        if config.caps.max_usd is not None:  # for the calls that an agent makes while it is imported
+            functions = replace(
+                functions, max_usd=max(0.0, config.caps.max_usd - claims.total(db, run_id).usd)
+            )
         with closing(open_scenario(config.definition, workspace, functions)) as scenario:
             _reopen(db, run, config)
             log = EventLog(workspace, db, run_id, env.listener)

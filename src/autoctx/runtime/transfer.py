@@ -19,7 +19,7 @@ LEVEL = budget.next_level([])
 
 
 @dataclass(frozen=True)
-class Crossing:
+class TransferTest:
     axis: str
     target: str
     options: KernelOptions
@@ -27,34 +27,34 @@ class Crossing:
     after: str
 
 
-def crossings(home: KernelOptions, hardware: str, before: str, after: str) -> Iterator[Crossing]:
+def transfer_tests(home: KernelOptions, hardware: str, before: str, after: str) -> Iterator[TransferTest]:
     """Yield the transfers that can be tried on `hardware`.
 
     Only settings can be carried to another family, not code.
     """
     if hardware != home.hardware:
-        yield Crossing("hardware", hardware, replace(home, hardware=hardware), before, after)
+        yield TransferTest("hardware", hardware, replace(home, hardware=hardware), before, after)
         return
-    yield Crossing("shape", " and ".join(shapes.OUTSIDE) + " shapes", home, before, after)
+    yield TransferTest("shape", " and ".join(shapes.OUTSIDE) + " shapes", home, before, after)
     for family in ("matmul", "attention", "fused"):
         start = starting_kernel(family, home.device)
         if family != home.family and (tuned := study.carried(before, after, start)) != start:
-            yield Crossing("family", family, replace(home, family=family, start=start), start, tuned)
+            yield TransferTest("family", family, replace(home, family=family, start=start), start, tuned)
             return
 
 
-def try_crossing(log: EventLog, models: Models, winner: str, crossing: Crossing) -> None:
+def run_transfer_test(log: EventLog, models: Models, winner: str, test: TransferTest) -> None:
     """Hold a transfer trial, once, so that asking again is no way to a better answer."""
-    place = {"axis": crossing.axis, "target": crossing.target, "kernel": winner}
+    place = {"axis": test.axis, "target": test.target, "kernel": winner}
     if any(
         e.event == "transfer_tried" and place.items() <= e.data.items()
         for e in runs.events(log.db, log.run_id)
     ):
         return
-    study, pairs = KernelStudy(crossing.options), list[Pair]()
-    kinds = shapes.OUTSIDE if crossing.axis == "shape" else shapes.STUDIED
+    study, pairs = KernelStudy(test.options), list[Pair]()
+    kinds = shapes.OUTSIDE if test.axis == "shape" else shapes.STUDIED
     drawn = [*map(Case, study.draw(PAIRS, seeded("transfer", place), kinds, study.primary))]
-    both = study.bundle(crossing.before), study.bundle(crossing.after)
+    both = study.bundle(test.before), study.bundle(test.after)
     rules = study.trial_rules
     rule = Rule(
         PAIRS, LEVEL, Aim(PAIRS), rules.clip, -(rules.least_gain or 0.0), rules.floor, study.scale.span
@@ -65,5 +65,5 @@ def try_crossing(log: EventLog, models: Models, winner: str, crossing: Crossing)
         pairs += [promotion.pair(c.unit, [played[2 * i]], [played[2 * i + 1]]) for i, c in enumerate(block)]
     verdict = promotion.verdict(pairs, rule)
     held = verdict.decision == "promoted"
-    finding = f"{'holds' if held else 'is not shown'} on {crossing.target}: {verdict.reason}"
+    finding = f"{'holds' if held else 'is not shown'} on {test.target}: {verdict.reason}"
     log.emit("transfer_tried", f"The gain {finding}.", **place, held=held, finding=finding, pairs=len(pairs))

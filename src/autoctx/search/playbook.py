@@ -215,7 +215,7 @@ def _component(kind: Kind, text: str) -> Component:
 
 
 def adopt(db: Database, name: str, path: Path) -> bytes | None:
-    """Returns the bytes that were found, which are now safe to replace."""
+    """Store a person's edit of the playbook, and return the file's bytes, which are now safe to replace."""
     if not path.is_file():
         return None
     with db.transaction():  # its lock keeps a run from replacing the file meanwhile

@@ -121,8 +121,10 @@ def to_deltas(edit: SimpleEdit, parent: Bundle) -> list[Delta]:
     deltas += added("rule", edit.rules) + added("hint", edit.hints)
     revisions = []
     for entry in edit.revise:
-        target, _, text = (part.strip("[] ") for part in entry.partition(":"))
-        old = parent.find(target)
+        name, _, text = entry.partition(":")
+        if "[" in name and "]" not in name:  # the brackets are around the whole entry
+            text = text.rstrip().removesuffix("]")
+        old = parent.find(target := name.strip("[] "))
         worded = [delta.add for delta in added("lesson", [text]) if delta.add and target]
         revisions += [Delta(replace(old, text=new.text) if old else new, target) for new in worded]
     retirements = [Delta(retire=target) for entry in edit.retire if (target := entry.strip("[] "))]

@@ -271,6 +271,11 @@ class Search:
         earlier, later = self.recent[-2 * WINDOW : -WINDOW], self.recent[-WINDOW:]
         return len(earlier) == WINDOW and fmean(later) <= fmean(earlier) + 0.01
 
+    def in_epoch(self, epoch: str) -> "Search":
+        """Return this run's search once its agent or scorer has changed: the champion, with no scores."""
+        unrated = replace(self, epoch=epoch, drafts=[Draft(self.champion.digest)], pipeline=Pipeline())
+        return replace(unrated, stalled=0, recent=[], opening_score=0.0, misses={}, served_answers=[])
+
     def for_next_run(self, epoch: str) -> "Search":
         """Return the search that the next run starts from.
 

@@ -1,1 +1,1 @@
-"""The servers: MCP for agents, and a page for people. Both only call `api`."""
+"""The servers: MCP for agents, and a page and a dashboard for people. They act through `api`."""

@@ -194,7 +194,7 @@ def run(
     *,
     public: Collection[str] = (),
 ) -> None:
-    """Returns after Ctrl-C or SIGTERM. `ready` gets the base URL once requests are answered."""
+    """Serve until Ctrl-C or SIGTERM. `ready` gets the base URL once requests are answered."""
     asked = threading.Event()
     with serving(app, settings, token, host, port, public=public) as url:
         before = {n: signal.signal(n, lambda *_: asked.set()) for n in (signal.SIGINT, signal.SIGTERM)}

@@ -92,12 +92,12 @@ class StoppedNight(NightView):
     message: str
 
 
-def _desk(request: Request) -> AppState:
+def _state(request: Request) -> AppState:
     shared: AppState = request.app.state.shared
     return shared
 
 
-At = Annotated[AppState, Depends(_desk)]
+At = Annotated[AppState, Depends(_state)]
 Number = Annotated[int, Path(ge=1, le=LARGEST)]
 Limit = Annotated[int, Query(ge=1, le=LARGEST, description="The most items of each list.")]
 Digest = Annotated[str, Query(min_length=4, description="A bundle's digest, or its start.")]

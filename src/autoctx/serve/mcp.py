@@ -128,7 +128,7 @@ class Server(MCPServer[Any]):
         self._takes[name] = list(inspect.signature(method).parameters)
 
     async def call_tool(self, name: str, arguments: dict[str, Any], context: Any = None) -> Any:
-        """A refusal is JSON too, since autocontext's clients parse every reply and look for `error`."""
+        """Call a tool. A refusal is JSON too, since autocontext's clients look for `error` in every reply."""
         name = PREFIX + name if name in mcp_moved.UNPREFIXED else name
         try:
             return await super().call_tool(name, self._checked(name, arguments), context)
@@ -138,7 +138,7 @@ class Server(MCPServer[Any]):
             return _result({"error": str(error)}, {"error": str(error)}, is_error=True)
 
     def _checked(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        """The SDK would drop an unknown argument, and a mistyped cap with it."""
+        """Refuse an unknown argument. The SDK would drop it, and a mistyped cap with it."""
         tool = name.removeprefix(PREFIX)
         if name not in self._takes:
             if instead := mcp_moved.in_place_of(tool):
@@ -168,6 +168,6 @@ class Server(MCPServer[Any]):
         ]
 
     def http_app(self) -> ASGIApp:
-        """The guard in front checks Host and Origin, on any address."""
+        """Return the server as an HTTP app. The guard in front checks Host and Origin, on any address."""
         unchecked = TransportSecuritySettings(enable_dns_rebinding_protection=False)
         return self.streamable_http_app(transport_security=unchecked, max_request_body_size=limits.PACKAGE)

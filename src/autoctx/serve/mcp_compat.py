@@ -12,7 +12,7 @@ from typing import Annotated, Any
 from pydantic import Field
 
 from autoctx.api import campaigns, jobs, judge, packages, scenarios, status, training
-from autoctx.api.jobs import standings
+from autoctx.api.jobs import list_jobs
 from autoctx.api.packages import Conflict
 from autoctx.core.options import Backend, Gens
 from autoctx.core.text import brief
@@ -116,7 +116,7 @@ class Judged(ToolContext):
         """Queue a run of a task, or a revision of one output, for `autoctx up`. Higher goes first."""
         options = {"output": initial_output} if initial_output else {}
         task_id = self.budget.queue(self.workspace, self.runnable(task_name), priority, options)
-        return {"task_id": task_id} | vars(jobs.standing(self.db, task_id))
+        return {"task_id": task_id} | vars(jobs.job_status(self.db, task_id))
 
     @reads
     def get_queue_status(self) -> object:
@@ -132,7 +132,7 @@ class Judged(ToolContext):
         """How a queued run stands, and its result."""
         job = next((job for job in campaigns.queue_status(self.db) if job.run_id == task_id), None)
         queued = {"priority": job.priority, "created_at": job.created_at} if job else {}
-        found = jobs.standing(self.db, task_id)
+        found = jobs.job_status(self.db, task_id)
         return vars(found) | queued | (self._history(task_id) if status.has_run(self.db, task_id) else {})
 
     def _history(self, run_id: str) -> dict[str, Any]:
@@ -194,7 +194,7 @@ class Distilling(ToolContext):
     def distill_status(self, scenario: str | None = None) -> object:
         """The training jobs, and each student with its score, saving and verdict."""
         db = self.db
-        jobs = [vars(job) | {"result": None} for job in standings(db, "train", scenario)]
+        jobs = [vars(job) | {"result": None} for job in list_jobs(db, "train", scenario)]
         return {
             "jobs": jobs,
             "students": [model.lines() for model in training.models(self.workspace, db, scenario)],
@@ -203,7 +203,7 @@ class Distilling(ToolContext):
     @reads
     def get_distill_job(self, job_id: str) -> object:
         """How a training job stands, and its result."""
-        return jobs.standing(self.db, job_id)
+        return jobs.job_status(self.db, job_id)
 
 
 class Exchange(ToolContext):

@@ -76,7 +76,7 @@ class ToolContext:
         self, kind: str, subject: str, arguments: Mapping[str, Any], asked: Asked | None = None
     ) -> jobs.JobStatus:
         job_id = self.budget.start(self.workspace, kind, subject, arguments, asked or {})
-        return jobs.standing(self.db, job_id)
+        return jobs.job_status(self.db, job_id)
 
     def served(self, name: str, keys: set[str]) -> dict[str, Any]:
         """Return these fields of the package of what a scenario serves."""
@@ -195,7 +195,7 @@ class Runs(ToolContext):
     @reads
     def job_status(self, job_id: str) -> object:
         """How a job or a run stands, and once it has ended, its result and verdict."""
-        return jobs.standing(self.db, job_id)
+        return jobs.job_status(self.db, job_id)
 
     def stop_job(self, job_id: str) -> object:
         """Ask a job or a run to end once its calls in flight have finished."""
@@ -204,7 +204,7 @@ class Runs(ToolContext):
     @reads
     def solve_status(self, job_id: str) -> object:
         """How a solve job stands."""
-        found = jobs.standing(self.db, job_id)
+        found = jobs.job_status(self.db, job_id)
         about: dict[str, object] = {"scenario_name": None, "generations": None, "generations_executed": 0}
         if status.has_run(self.db, job_id):  # its scenario has been written
             state = status.status(self.db, job_id)
@@ -218,7 +218,7 @@ class Runs(ToolContext):
     @reads
     def solve_result(self, job_id: str) -> object:
         """The result of a solve job that has ended: its verdict and best output, and what is served."""
-        found = jobs.standing(self.db, job_id)
+        found = jobs.job_status(self.db, job_id)
         if found.result is None:
             raise InputError(f"The job is {found.status}, and has no result. {found.error or ''}".strip())
         name = found.result.get("scenario")
@@ -233,7 +233,7 @@ class Runs(ToolContext):
     def run_status(self, run_id: str) -> object:
         """A run's latest hundred generations, with their scores. job_status says how it stands."""
         if not status.has_run(self.db, run_id):  # it may be about to begin
-            return jobs.standing(self.db, run_id)
+            return jobs.job_status(self.db, run_id)
         found = status.status(self.db, run_id)
         return asdict(found) | {
             "status": found.run.status,
@@ -282,6 +282,8 @@ class Knowledge(ToolContext):
         return {
             "context": str(found),
             "prompts": found.prompts,
+            "model": found.model,
+            "schema": found.schema,
             "digest": found.digest,
             "unconfirmed": bundle != served,
             "notes": untested(bundle, asked, topic, entry),

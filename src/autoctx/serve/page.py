@@ -66,7 +66,7 @@ def _run(db: Database, run_id: str) -> dict[str, object]:
 
 
 def _diff(db: Database, old: str, new: str) -> dict[str, object]:
-    """The whole diff, since a saved report has no server to ask for more."""
+    """Return the whole diff, since a saved report has no server to ask for more."""
     return {f"/diff?before={old}&after={new}": overview.diff(db, old, new, limit=sys.maxsize)}
 
 

@@ -30,10 +30,7 @@ def erased(db: Database, kind: Erased) -> dict[str, str | None]:
 
 
 def lift_erasures(db: Database, kind: Erased, digest: str) -> bool:
-    """Lift the erasures of content that is stored again, and return whether there were any.
-
-    Says whether a part of it had been erased.
-    """
+    """Lift the erasures of content that is stored again, and return whether there were any."""
     if not db.value("SELECT count(*) FROM erasures WHERE kind = ? AND digest = ?", kind, digest):
         return False
     db.query("DELETE FROM erasures WHERE kind = ? AND digest = ?", kind, digest)
@@ -78,7 +75,7 @@ def every(db: Database) -> list[Case]:
 
 
 def erase(db: Database, marks: Collection[str]) -> list[str]:
-    """Returns the sets that held any of these rows."""
+    """Erase rows, and return the sets that held any of them."""
     rows = db.query(
         "SELECT rowid, case_set, input, group_key FROM cases WHERE mark IN (SELECT unnest(?::VARCHAR[]))",
         list(marks),

@@ -13,7 +13,7 @@ from autoctx.store.database import Database, Row
 _CHARGE = [field.name for field in fields(Charge)]
 State = Literal["done", "failed", "unserved", "refused", "retried"]
 """`unserved` is a failure that cost nothing, such as no connection. `refused` is a content filter's."""
-AGENT, INNER = "agent", "agent's model"
+AGENT, GATEWAY_CALL = "agent", "agent's model"
 """The purposes of a call of the user's agent, and of a call that it makes through the gateway meanwhile."""
 
 
@@ -26,7 +26,7 @@ class Claim:
 
     def may_wait_for(self, others: Iterable["Claim"]) -> bool:
         """Return whether any of these can settle first. An agent cannot, while it waits for its model."""
-        return any(self.purpose != INNER or other.purpose != AGENT for other in others)
+        return any(self.purpose != GATEWAY_CALL or other.purpose != AGENT for other in others)
 
 
 @dataclass(frozen=True)
@@ -173,3 +173,7 @@ def usual_answer(db: Database, scenario: str, last: int) -> tuple[float | None, 
     )
     usd, seconds = _query(db, sql, scenario, last)[0]
     return usd, seconds
+
+
+JOB = "job"
+"""The purpose of a claim that is taken up again, and not made anew, when it was left in doubt."""

@@ -81,6 +81,6 @@ TABLES = {
 
 
 def write_parquet(db: Database, table: str, path: Path) -> int:
-    """Returns the number of rows."""
+    """Write a table as Parquet, and return the number of its rows."""
     options = f"FORMAT parquet, COMPRESSION zstd, KV_METADATA {{format_version: '{FORMAT_VERSION}'}}"
     return int(db.value(f"COPY ({TABLES[table]}) TO {literal(path)} ({options})"))

@@ -1,7 +1,5 @@
 """Short transactions on a DuckDB file that several processes share.
 
-The locks for that are plain `flock`, since a `FileLock` would cost more than the rest of a call.
-
 A DuckDB writer locks out every other process, readers too. So each transaction takes a file lock, attaches
 the file to a held in-memory connection, and detaches it again.
 """
@@ -92,7 +90,10 @@ def locked(file: FileIO, mode: int = fcntl.LOCK_EX) -> Iterator[None]:
 
 @contextmanager
 def held(path: Path, mode: int = fcntl.LOCK_EX, *, create: bool = True) -> Iterator[None]:
-    """Hold a file's lock. Without `create`, it works in a read-only folder."""
+    """Hold a file's lock. Without `create`, it works in a read-only folder.
+
+    It is a plain `flock`, since a `FileLock` would cost more than the rest of a call.
+    """
     with FileIO(path, "a" if create else "r") as file, locked(file, mode):
         yield
 

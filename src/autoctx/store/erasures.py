@@ -67,7 +67,7 @@ def _parsed(text: str) -> Any:
     return None
 
 
-class Traces:
+class Remnants:
     def __init__(self, runs: Iterable[Words], kept: Iterable[str], phrase: str = "") -> None:
         """Keep the runs of words that no `kept` text has too. The `phrase` is one wherever it stands."""
         self._phrase = re.compile(r"\s+".join(map(re.escape, phrase.split())) or "(?!)", re.IGNORECASE)
@@ -79,17 +79,17 @@ class Traces:
             self._runs -= {words[start:end] for start, end in self._places(words)}
 
     @classmethod
-    def of(cls, texts: Iterable[str], kept: Iterable[str], phrase: str = "") -> "Traces":
+    def of(cls, texts: Iterable[str], kept: Iterable[str], phrase: str = "") -> "Remnants":
         """Find all that may have come from these texts."""
         return cls((run for text in strings_in(list(texts)) for run in _telling(text)), kept, phrase)
 
     @classmethod
-    def naming(cls, texts: Iterable[str], kept: Iterable[str], phrase: str = "") -> "Traces":
+    def naming(cls, texts: Iterable[str], kept: Iterable[str], phrase: str = "") -> "Remnants":
         """Find only their names, codes and identifiers."""
         return cls((run for text in strings_in(list(texts)) for run in _naming(text)), kept, phrase)
 
     @classmethod
-    def whole(cls, texts: Iterable[str], kept: Iterable[str], phrase: str = "") -> "Traces":
+    def whole(cls, texts: Iterable[str], kept: Iterable[str], phrase: str = "") -> "Remnants":
         """Find only full copies of them, which cannot be there by chance."""
         runs = (
             words for words in map(_words, strings_in(list(texts))) if len("".join(words)) >= RARE_LETTERS
@@ -169,12 +169,12 @@ def delete_notes(db: Database, ids: Collection[str]) -> None:
     _delete(db, "notes", "id", ids.__contains__)
 
 
-def notes_with(db: Database, traces: Traces) -> set[str]:
+def notes_with(db: Database, traces: Remnants) -> set[str]:
     rows = db.query("SELECT id, note ->> '$.entry.text' FROM notes")
     return {note for note, text in rows if traces.found_in(text)}
 
 
-def scrub(db: Database, marks: Collection[str], traces: Traces, tainted_runs: Collection[str] = ()) -> None:
+def scrub(db: Database, marks: Collection[str], traces: Remnants, tainted_runs: Collection[str] = ()) -> None:
     """Erase the traces from every table.
 
     A remembered answer is dropped and not edited, since an edited one would be scored as the agent's.
@@ -208,7 +208,7 @@ def scrub(db: Database, marks: Collection[str], traces: Traces, tainted_runs: Co
                     db.update(table, column, text, {column: left})
 
 
-def _calls_without(stored: str, traces: Traces) -> str:
+def _calls_without(stored: str, traces: Remnants) -> str:
     if not traces.found_in(stored):
         return stored
     erased = partial(traces.erased_from, keywords=False)
@@ -236,7 +236,7 @@ def follow_drafts(db: Database, renamed: Mapping[str, str]) -> None:
                 )
 
 
-def scrub_prefect(path: Path, traces: Traces) -> None:
+def scrub_prefect(path: Path, traces: Remnants) -> None:
     """Erase the traces from Prefect's own history, whose server may be running."""
     with closing(sqlite3.connect(path, timeout=60, isolation_level=None)) as history:
         for table in PREFECT_TABLES:

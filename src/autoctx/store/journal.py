@@ -119,7 +119,7 @@ def read(db: Database, after: Place) -> tuple[list[Entry], Place]:
 
 
 def fold(db: Database) -> Place:
-    """Returns how far the database now holds the journal. Only `clear` relies on that being committed."""
+    """Copy the journal into the database, and return how far. Only `clear` relies on that being committed."""
     with db.transaction():
         before = Place(*db.query("SELECT name, folded FROM journal")[0])
         lines, end, from_top = _lines(db, before)

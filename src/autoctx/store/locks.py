@@ -64,7 +64,7 @@ def _left(path: Path) -> float:
     return left if 0 < left <= FURTHEST else 0.0
 
 
-def booked_until(db: Database, endpoint: str) -> bool:
+def is_paced(db: Database, endpoint: str) -> bool:
     return _pace_path(db, endpoint).exists()
 
 

@@ -63,7 +63,7 @@ _COLUMNS = ", ".join(_FIELDS)
 
 
 def add_records(db: Database, scenario: str, given: Sequence[Record]) -> list[Record]:
-    """Returns those that were not yet stored."""
+    """Store records, and return those that were new."""
     with db.transaction():
         sql = "SELECT id FROM records WHERE scenario = ? AND id IN (SELECT unnest(?::VARCHAR[]))"
         known = {found for (found,) in db.query(sql, scenario, [record.id for record in given])}

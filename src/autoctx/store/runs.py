@@ -90,10 +90,31 @@ def every(db: Database) -> list[Run]:
     return _select(db, "true")
 
 
+EPOCH_FROM, EPOCH_SEEN = "epoch: after generation", "epoch: seen at"
+"""The steps of a run whose agent or scorer was found changed when it resumed."""
+
+
 def latest_epoch(db: Database, scenario: str) -> str | None:
-    sql = "SELECT arg_max(epoch, created_at) FROM runs WHERE scenario = ? AND kind = 'improve'"
-    epoch: str | None = db.value(sql, scenario)
+    """Return the epoch of the scenario's agent and scorer, as a run last found them."""
+    epoch: str | None = db.value(
+        "SELECT arg_max(epoch, coalesce(s.value, created_at)) FROM runs r LEFT JOIN steps s "
+        "ON s.run_id = r.run_id AND s.key = ? WHERE scenario = ? AND kind = 'improve'",
+        EPOCH_SEEN,
+        scenario,
+    )
     return epoch
+
+
+def change_epoch(db: Database, run_id: str, epoch: str, generation: int) -> None:
+    """Move a run to a new epoch, to which its generations so far do not belong.
+
+    The scenario moves with it, unless a later run has given that another agent or scorer.
+    """
+    with db.transaction():
+        if state(db, run_id).epoch == latest_epoch(db, get(db, run_id).scenario):
+            set_step(db, run_id, EPOCH_SEEN, now())
+        set_step(db, run_id, EPOCH_FROM, str(generation))
+        update(db, run_id, epoch=epoch)
 
 
 def current_trials(db: Database) -> dict[str, int]:
@@ -297,11 +318,14 @@ def generations_of_scenario(
     db: Database, scenario: str, epoch: str | None = None, last: int | None = None
 ) -> list[Generation]:
     rows = db.query(
-        f"SELECT {_COLUMNS} FROM generations g JOIN runs r USING (run_id) WHERE r.scenario = $1 "
-        "AND ($2 IS NULL OR r.epoch = $2) ORDER BY r.created_at DESC, g.generation_index DESC LIMIT $3",
+        f"SELECT {_COLUMNS} FROM generations g JOIN runs r USING (run_id) "
+        "LEFT JOIN (SELECT run_id, value FROM steps WHERE key = $4) s USING (run_id) WHERE r.scenario = $1 "
+        "AND ($2 IS NULL OR r.epoch = $2 AND g.generation_index > coalesce(s.value, '0')::INTEGER) "
+        "ORDER BY r.created_at DESC, g.generation_index DESC LIMIT $3",
         scenario,
         epoch,
         last,
+        EPOCH_FROM,
     )
     return [Generation(*row) for row in reversed(rows)]
 

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autoctx.core.errors import CallError, RouteError
+from autoctx.core.errors import IN_FLIGHT, NO_CREDIT, REFUSAL, CallError, RouteError
 from autoctx.core.limits import read_json
 from autoctx.core.model import Effort, Finished, Invocation, Request, Usage
 from autoctx.core.settings import PREFIX
@@ -140,7 +140,7 @@ LOGGED_OUT = re.compile(
     re.I,
 )
 USED_UP = re.compile(
-    r"usage limit|hit your [\w ]*limit|insufficient_quota|credit balance|quota exceeded|spend cap|"
+    r"usage limit|hit your [\w ]*limit|quota exceeded|spend cap|"
     r"out of (usage credits|extra usage|credits)",
     re.I,
 )
@@ -156,9 +156,13 @@ def logged_out(dialect: Dialect, said: str = "") -> RouteError:
 def fault(dialect: Dialect, model: str, error: str, status: int | None = None) -> CallError | RouteError:
     program, said = dialect.program, brief(error, 300)
     status = status or (int(found[1]) if (found := STATUS.search(error)) else None)
-    if THROTTLED.search(error):
+    if status in (400, 403, 422, 451) and REFUSAL.search(error):
+        return CallError(
+            f"A content filter refused the request of {program}: {said}", billed=False, refused=True
+        )
+    if THROTTLED.search(error) or (status == 402 and IN_FLIGHT in error):
         return CallError.rate_limited(f"{program} is rate limited: {said}", None)
-    if status == 402 or USED_UP.search(error):
+    if status == 402 or USED_UP.search(error) or NO_CREDIT.search(error):
         return RouteError(f"The plan or credit of {program} is used up ({said}). Wait for it, or add credit.")
     if status in (401, 403) or LOGGED_OUT.search(error):
         return logged_out(dialect, brief(error.strip().partition("\n")[0], 200))

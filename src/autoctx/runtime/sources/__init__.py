@@ -1,1 +1,1 @@
-"""From a goal in plain language to a spec. A model writes data here, and never code."""
+"""Turns what a run is given, such as a file, a spec or a goal, into a scenario. Start at `load.py`."""

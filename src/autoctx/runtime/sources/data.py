@@ -237,12 +237,7 @@ def load_data(
         refuse_unrelated(name, found, stored)
     if data.scorer == "exact" and (options["scorer"] == "" or (options["scorer"] is None and saved is None)):
         data = replace(data, scorer=scorers.suited_to(found))
-    forgotten = cases.erased(db, "row")
-    if left_out := sum(case.mark in forgotten for case in found):
-        found = [case for case in found if case.mark not in forgotten]
-        notes.append(
-            f"Left out: {count(left_out, 'row')} that `forget` has erased, and the data still holds."
-        )
+    found = without_forgotten(db, found, notes)
     scorers.check_answers(data.scorer, found)
     check_columns(data)
     if data.columns.attached:
@@ -258,6 +253,17 @@ def load_data(
             f"still names in {tally(stale)}. The drafts have dropped those."
         )
     return AgentSource(name, registry.DATA, replace(data, choices=choices), found, notes, gone)
+
+
+def without_forgotten(db: Database, found: Sequence[Case], notes: list[str]) -> list[Case]:
+    """Leave out the rows that `forget` has erased, and add a note if there are any."""
+    forgotten = cases.erased(db, "row")
+    kept = [case for case in found if case.mark not in forgotten]
+    if left_out := len(found) - len(kept):
+        notes.append(
+            f"Left out: {count(left_out, 'row')} that `forget` has erased, and the data still holds."
+        )
+    return kept
 
 
 def _laid_out(

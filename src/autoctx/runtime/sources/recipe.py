@@ -8,7 +8,7 @@ from pathlib import Path
 from autoctx.core.case import Case
 from autoctx.core.codec import encode
 from autoctx.core.options import RunOptions, TrainOptions, checked
-from autoctx.core.settings import PREFIX
+from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.student import held_out
 from autoctx.core.training import STARTS, Design, StudentSpec, read_recipe
 from autoctx.core.workspace import Workspace, installed_backend, of_backend, require
@@ -16,6 +16,7 @@ from autoctx.providers.local import pretrained
 from autoctx.reports.training_data import NO_STUDENT, records_of
 from autoctx.runtime.allowance import next_trial
 from autoctx.runtime.config import base_config, executor_of, routes_for
+from autoctx.runtime.sources.data import without_forgotten
 from autoctx.runtime.sources.load import Prepared, is_plugin, known_names, prepare
 from autoctx.runtime.sources.study import StudyRequest, read_source
 from autoctx.scenarios import registry
@@ -23,7 +24,6 @@ from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import Environment, Scenario
 from autoctx.scenarios.data import rows, table
 from autoctx.scenarios.data.scenario import DataScenario
-from autoctx.scenarios.data.table import Columns
 from autoctx.scenarios.repo import scenario as repo_scenario
 from autoctx.scenarios.repo.scenario import RepoScenario
 from autoctx.scenarios.studies.recipe import PARTS, RecipeOptions
@@ -45,7 +45,7 @@ class Examples:
     model_labelled: int = 0
 
 
-def read_records(path: Path, name: str, scenario: Scenario) -> list[Record]:
+def read_records(path: Path, name: str, scenario: Scenario, settings: Settings) -> list[Record]:
     """Read training records, or a table with the scenario's own columns."""
     names = scenario.options.columns.names if isinstance(scenario, DataScenario) else []
     read = table.read_table(path, names)
@@ -54,8 +54,8 @@ def read_records(path: Path, name: str, scenario: Scenario) -> list[Record]:
         if not isinstance(scenario, DataScenario):
             raise InputError(f"{read.name} has no strategies. Make it with `autoctx export-training-data`.")
         saved = scenario.options.columns
-        named = table.resolve(read, Columns(saved.inputs, saved.expected), needs_answers=True)
-        given = rows.to_cases(read, named)
+        named = table.resolve(read, saved.for_another_file(read), needs_answers=True)
+        given = rows.to_cases(read, named, settings)
         return [
             Record("", name, 0, c.expected or "", 1.0, "", {"input": c.input, "labelled_by": DATA})
             for c in given
@@ -134,23 +134,25 @@ def recipe_study(workspace: Workspace, name: str, flags: TrainOptions, functions
             raise InputError(repo_scenario.NO_STUDENT)
         data = flags["data"] and workspace.path(flags["data"])
         found = examples_of(
-            read_records(data, name, scenario) if data else records_of(db, name), scenario, target.learn
+            read_records(data, name, scenario, workspace.settings) if data else records_of(db, name),
+            scenario,
+            target.learn,
         )
     taught, notes = _unsealed(db, found.cases, target)
-    brief, taught = _brief(workspace, flags, target, taught, notes)
+    spec, taught = _student_spec(workspace, flags, target, without_forgotten(db, taught, notes), notes)
     if len(taught) < FEWEST_EXAMPLES or not PARTS <= sum(map(held_out, taught)) < len(taught):
         raise InputError(
             f"There is too little data: {count(len(taught), 'usable example')}, of which "
             f"{sum(map(held_out, taught))} fall to validation. It takes {FEWEST_EXAMPLES} and {PARTS}. "
             "Add rows, or have the teacher label inputs with `autoctx export-training-data --label FILE`."
         )
-    start, db = _start(workspace, flags["recipe"], brief.design), Database(workspace.prepared_database())
+    start, db = _start(workspace, flags["recipe"], spec.design), Database(workspace.prepared_database())
     cases.mark_seen(db, (example.mark for example in taught))
     stored = cases.save(db, taught), len(taught), min(found.model_labelled, len(taught))
     options = RecipeOptions(
         name,
         start,
-        brief,
+        spec,
         flags["backend"],
         flags["seed"],
         flags["time_budget"],
@@ -159,7 +161,7 @@ def recipe_study(workspace: Workspace, name: str, flags: TrainOptions, functions
         flags["concurrency"],
         outlook=_outlook(workspace, db, target) if flags["route"] else "",
     )
-    study = f"{name[:150]}-recipe-{digest(start, brief.base and brief.base.name)[:6]}"
+    study = f"{name[:150]}-recipe-{digest(start, spec.base and spec.base.name)[:6]}"
     return StudyRequest(study, registry.RECIPE, encode(options), notes, functions)
 
 
@@ -208,25 +210,25 @@ def _unsealed(db: Database, found: list[Case], target: Prepared) -> tuple[list[C
     )
 
 
-def _brief(
+def _student_spec(
     workspace: Workspace, flags: TrainOptions, target: Prepared, taught: list[Case], notes: list[str]
 ) -> tuple[StudentSpec, list[Case]]:
     """Return the student's spec, with the examples as it spells them."""
-    scenario, brief = target.scenario, StudentSpec("scratch", prompt=target.scenario.description)
+    scenario, spec = target.scenario, StudentSpec("scratch", prompt=target.scenario.description)
     if space := scenario.search_rules.space:
-        brief = replace(brief, schema=data.strategy_schema(space), space=space)
+        spec = replace(spec, schema=data.strategy_schema(space), space=space)
     else:
         assert isinstance(scenario, DataScenario)
         taught, schema = data.as_json(taught)
         known = () if schema else scenario.options.choices or rows.closed_set(taught)
-        brief, taught = (
-            (replace(brief, schema=schema), taught) if not known else _closed(brief, known, taught, notes)
+        spec, taught = (
+            (replace(spec, schema=schema), taught) if not known else _closed(spec, known, taught, notes)
         )
     if not flags["base_model"]:
         notes += [] if space else ["From scratch it knows no language. For text, name a --base-model."]
-        return brief, taught
+        return spec, taught
     folder, base = pretrained.find(workspace.root, flags["base_model"])
-    if not (pretrained.writes(folder) or brief.choices):
+    if not (pretrained.writes(folder) or spec.choices):
         raise InputError(
             f"The model {base.name!r} writes no text, and these answers are no closed set to choose from. "
             "Name a causal language model."
@@ -236,11 +238,11 @@ def _brief(
             f"The model {base.name!r} is an encoder, and mlx runs none. Use --backend torch, which uses "
             "Apple's GPU too, or name a causal language model."
         )
-    return replace(brief, design="decoder" if pretrained.writes(folder) else "encoder", base=base), taught
+    return replace(spec, design="decoder" if pretrained.writes(folder) else "encoder", base=base), taught
 
 
 def _closed(
-    brief: StudentSpec, known: tuple[str, ...], taught: list[Case], notes: list[str]
+    spec: StudentSpec, known: tuple[str, ...], taught: list[Case], notes: list[str]
 ) -> tuple[StudentSpec, list[Case]]:
     """Limit a student's choices to the answers that its training examples have."""
     trained = {(case.expected or "").casefold() for case in taught if not held_out(case)}
@@ -254,7 +256,7 @@ def _closed(
         notes.append(
             f"Left out, for an unknown or very rare answer: {count(len(taught) - len(kept), 'example')}."
         )
-    return replace(brief, choices=tuple(spelling.values())), kept
+    return replace(spec, choices=tuple(spelling.values())), kept
 
 
 def _start(workspace: Workspace, file: str | Path | None, design: Design) -> str:

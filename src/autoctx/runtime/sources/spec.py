@@ -10,7 +10,13 @@ from autoctx.core.options import FOR_ROWS, RunOptions
 from autoctx.core.run import new_run_id
 from autoctx.core.text import storable
 from autoctx.core.workspace import Workspace
-from autoctx.runtime.sources.data import AgentSource, refuse_unused, stored_cases, with_agent
+from autoctx.runtime.sources.data import (
+    AgentSource,
+    refuse_unused,
+    stored_cases,
+    with_agent,
+    without_forgotten,
+)
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import JUDGE, DataOptions
 from autoctx.scenarios.episodes.scenario import stored_spec
@@ -102,7 +108,8 @@ def load_spec(db: Database, name: str, found: SpecFile, options: RunOptions) -> 
         return _episodes(db, name, replace(data, spec=stored, written_by=spec.written_by), options)
     data = with_task(replace(data, written_by=spec.written_by), spec)
     if spec.cases:
-        return AgentSource(name, plugin, data, spec.rows)
+        notes: list[str] = []
+        return AgentSource(name, plugin, data, without_forgotten(db, spec.rows, notes), notes)
     refuse_unused(
         options, ("agent", "tools"), f"needs cases, and {found.path} has none: its one output is revised"
     )

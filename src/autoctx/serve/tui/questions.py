@@ -124,7 +124,7 @@ def start(workspace: Workspace, source: str, options: Mapping[str, Any]) -> Ques
 
 
 def resume(workspace: Workspace, run_id: str, options: Mapping[str, Any]) -> Question:
-    """The job is given every cap that is shown, in case the stored ones are raised meanwhile."""
+    """Ask whether to resume. The job gets every cap that is shown, in case the stored ones are raised."""
     view = run_view(database(workspace), run_id)
     caps = _required(view.caps.updated(checked(ResumeOptions, options)))
     spent = Paragraph(f"They count what it has spent so far: {view.counted.describe()}.")

@@ -31,7 +31,7 @@ def of_diff(diff: Diff) -> list[Paragraph]:
         found += [BLANK, Paragraph(change.title, "strong")]
         found += [Paragraph(one.text, MARKS[one.mark], f"{one.mark.strip('@'):2}") for one in change.lines]
         if change.more:
-            whole = f"`autoctx context SCENARIO --bundle {diff.after[:12]} --json` has the whole bundle."
+            whole = f"knowledge/SCENARIO/context_bundles/bundles/{diff.after}.json has all."
             found.append(Paragraph(f"{change.more:,} more are not shown. {whole}", "warn"))
     return found
 
