@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from autoctx.core.case import Attempt, Case, Outcome
+from autoctx.core.examples import with_cells
 from autoctx.core.prompts import new_lines
 from autoctx.core.text import brief
 from autoctx.core.verdict import Fault, Finding
@@ -126,12 +127,13 @@ def _leaks(added: Sequence[Component], learn: Sequence[Case], sealed: Sequence[C
     suspects: dict[Component, list[set[str]]] = {}
     for case in sealed if written else ():
         own = answers[case.expected] == 1 and case.expected
-        for quoted in (telling_runs(text) for text in (case.input, own) if text):
+        for quoted in (telling_runs(text) for text in (*with_cells(case.input), own) if text):
             for entry in (entry for entry in written if not quoted.isdisjoint(runs[entry])):
                 suspects.setdefault(entry, []).append(quoted & runs[entry])
     # Words that learn cases have too, such as a template's, tell nothing about a sealed one.
     wanted = set().union(*(shared for found in suspects.values() for shared in found))
-    known = {run for c in learn if wanted for run in word_runs(f"{c.input} {c.expected or ''}") & wanted}
+    texts = (" ".join([*with_cells(case.input), case.expected or ""]) for case in learn if wanted)
+    known = {run for text in texts for run in word_runs(text) & wanted}
     leaked = [entry for entry, found in suspects.items() if any(shared - known for shared in found)]
     leaked += [c for c in added if c.kind in WORKED and Case(c.text).mark in marks]
     for entry in leaked:

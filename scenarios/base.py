@@ -96,6 +96,8 @@ class SearchRules:
     examples: Examples = "auto"
     templates: bool = True
     """Code may fill its prompts in, so what looks like a placeholder has to survive a rewrite."""
+    columns: tuple[str, ...] = ()
+    """Those that autoctx fills into a prompt that names them, so that a rewrite may name no other."""
     whole_rounds: bool = False
     """A round is never ended at half time, since its figures compare only over all of its few cases."""
     by_query: bool = True

@@ -4,9 +4,9 @@ A column that the prompt names as `{column}` is filled in there, and is not sent
 """
 
 import json
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 from autoctx.core import conversations
 from autoctx.core.attachments import Attachment
@@ -15,6 +15,7 @@ from autoctx.core.conversations import Piece
 from autoctx.core.errors import CallError
 from autoctx.core.inputs import Layout, Values, listed
 from autoctx.core.model import Attached, Request, Route
+from autoctx.core.prompts import filled_in, named_columns
 from autoctx.core.settings import Settings
 from autoctx.ledger.models import CUT_OFF, TIMEOUT, Models, check_route
 from autoctx.providers import prices
@@ -39,7 +40,7 @@ class ModelAgent:
             *(f.text for f in options.prompts),
             *options.originals,
         ]
-        if not layout.is_text or named_in(self._prompts, layout):
+        if not layout.is_text or named_columns(self._prompts, layout.names):
             self.identity = digest(self.identity, layout.conversations, layout.files)
         check_attachments(route, options.columns.attached)
 
@@ -69,21 +70,10 @@ class ModelAgent:
 
 
 PROMPTS: tuple[Kind, ...] = ("instructions", "prompt")
-PLACEHOLDER = re.compile(r"\{\{ ?([^{}\n]{1,200}?) ?\}\}|\$?\{([^{}\n]{1,200})\}")
 BEFORE = "(The conversation begins.)"
 AFTER = "(The conversation ends here. Reply as your instructions say.)"
 """Vendors want a user's turn at both ends."""
 Turn = tuple[str, list[Piece]]
-
-
-def _key(name: str) -> str:
-    return normalise(name.replace("_", " "))
-
-
-def named_in(prompts: Iterable[str], layout: Layout) -> list[str]:
-    """Return the input columns that these prompts have a placeholder for."""
-    found = {_key(match[1] or match[2]) for text in prompts for match in PLACEHOLDER.finditer(text)}
-    return [name for name in layout.names if _key(name) in found]
 
 
 def request_for(
@@ -91,15 +81,17 @@ def request_for(
 ) -> Request:
     """Build the request for an input. A row's system message that is one of `originals` is left out."""
     prompts = context.shown.of(*PROMPTS)
-    named = named_in((prompt.text for prompt in prompts), layout)
+    named = named_columns((prompt.text for prompt in prompts), layout.names)
     values = layout.whole_values(text) if named or not layout.is_text else {}
+    cells = {name: _as_text(name, value, layout) for name, value in values.items() if name in named}
+    filled = {prompt: replace(prompt, text=filled_in(prompt.text, cells)) for prompt in prompts}
+    parts = [filled.get(part, part) for part in context.shown.components]
     if not values:
+        context = context if all(old == new for old, new in filled.items()) else Context(Bundle(tuple(parts)))
         messages = [*context.messages, {"role": "user", "content": text}]
         return Request(messages, stable_turns=context.stable_turns)
 
-    filled = {prompt: replace(prompt, text=_filled(prompt.text, values, layout)) for prompt in prompts}
     turns = _turns(values, layout, named, originals)
-    parts = [filled.get(part, part) for part in context.shown.components]
     if named and not any(isinstance(piece, str) for _, pieces in turns for piece in pieces):
         # The prompts hold the whole row, and so are the user's message.
         asked = "\n\n".join(prompt.text for prompt in filled.values())
@@ -118,22 +110,13 @@ def request_for(
     return request if varies else replace(request, stable_characters=len(shared))
 
 
-def _filled(prompt: str, values: Values, layout: Layout) -> str:
-    """Fill in the columns in one pass, so that a cell's own braces stay text."""
-    names = {_key(name): name for name in values}
-
-    def value(match: re.Match[str]) -> str:
-        name = names.get(_key(match[1] or match[2]))
-        if name is None:
-            return match[0]
-        found = values[name]
-        if name in layout.files:
-            return "(attached)" if found else "(none)"
-        if name in layout.conversations:
-            return "\n\n".join(f"{m.get('role') or m['type']}: {conversations.text_of(m)}" for m in found)
-        return found if isinstance(found, str) else json.dumps(found, ensure_ascii=False)
-
-    return PLACEHOLDER.sub(value, prompt)
+def _as_text(column: str, value: Any, layout: Layout) -> str:
+    """Write a cell for its placeholder."""
+    if column in layout.files:
+        return "(attached)" if value else "(none)"
+    if column in layout.conversations:
+        return "\n\n".join(f"{m.get('role') or m['type']}: {conversations.text_of(m)}" for m in value)
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
 
 
 def _turns(values: Values, layout: Layout, named: Sequence[str], originals: Sequence[str]) -> list[Turn]:

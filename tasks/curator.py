@@ -80,6 +80,7 @@ def rules_for(run: RunContext, parent: Bundle, shown: list[Case]) -> Rules:
         cap,
         run.scenario.baseline(),
         run.search_rules.templates,
+        run.search_rules.columns,
     )
 
 

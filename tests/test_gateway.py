@@ -475,3 +475,9 @@ def test_a_resumed_run_holds_calls_at_import_to_what_is_left_of_its_cap(vendor):
     with pytest.raises(autoctx.InputError, match="while it is imported"):
         autoctx.resume("r", gens=2)
     assert len(vendor.requests) * CALL_USD <= 0.5 + 1e-9
+
+
+def test_nothing_is_put_after_a_last_value_that_the_agent_may_have_added_the_input_to():
+    swap = Swap("p", ("Route it. Today is {date}",), "Route it. Today is {date}\nBe brief.")
+    with pytest.raises(Unplaceable):
+        swapped("Route it. Today is Monday\n\nTicket: No VPN", [swap], ["No VPN"])

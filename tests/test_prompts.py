@@ -1,5 +1,6 @@
 """What survives a rewrite, how a reply is read, and how two rewrites merge."""
 
+import json
 import random
 from string import Template
 
@@ -7,7 +8,8 @@ import pytest
 
 from autoctx.core import prompts
 from autoctx.core.case import Case
-from autoctx.search.curation import DeadEnds, Rules
+from autoctx.gates import audit
+from autoctx.search.curation import QUOTES_A_ROW, DeadEnds, Rules
 from autoctx.tasks.rewriter import read_rewrite
 from autoctx_runtime.bundle import Bundle, Component, Delta, prompt_component
 
@@ -193,3 +195,49 @@ def test_bundles_of_earlier_formats_keep_their_digests():
     )
     assert (old.digest, old.format_version) == ("c0a10926cdefdb917fa326f32cd4c415", 2)
     assert bundle(a="Sort.").format_version == Component("example", "a", "b", working="w").format_version == 4
+
+
+def test_an_empty_object_in_prose_makes_no_template():
+    old = "Extract the fields. If there are none, return {}."
+    new = 'Extract them as {"name": "Ann"}, or `{}` for none. Never guess: return {}.'
+    assert prompts.restored(old, new) == new and prompts.broken(old, new) is None
+    assert prompts.restored("Compare {} with {}.", 'Compare {} with {} as {"a": 1}.').format(1, 2)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "fault"),
+    [
+        ("Route it.", "Route it.\nTicket: {ticket body}", "adds a placeholder for the column 'Ticket Body'"),
+        ("On {subject}.", "On {subject}: {{ticket_body}}", "adds a placeholder for the column 'Ticket Body'"),
+        ("Route {Ticket Body}.", "Route it.", "loses the placeholder for the column 'Ticket Body'"),
+    ],
+)
+def test_a_rewrite_names_the_same_columns(old, new, fault):
+    assert prompts.broken(old, new, columns=["subject", "Ticket Body"]) == fault
+
+
+@pytest.mark.parametrize(
+    ("old", "fill"),
+    [
+        ("Route {ticket}.", lambda text, cell: text.format(ticket=cell)),
+        ("Route ${ticket}.", lambda text, cell: Template(text).substitute(ticket=cell)),
+    ],
+)
+def test_a_model_is_sent_what_the_users_code_would_make_of_a_rewrite(old, fill):
+    new, cell = prompts.restored(old, old + '\nOver $50, reply {"team": {"name": "x"}}.'), "a {{b}} $$"
+    assert prompts.filled_in(new, {"ticket": cell}) == fill(new, cell)
+
+
+def test_a_cell_of_a_row_with_several_columns_is_not_quoted():
+    row = Case(json.dumps({"subject": "Refill", "body": "Jane Miller cannot refill her insulin"}), "pharmacy")
+    parent, text = (
+        Bundle((prompt_component("p", "Route it."),)),
+        "If Jane Miller cannot refill her insulin, x.",
+    )
+    rules = Rules(parent, DeadEnds(), [], [row], [row], 2000)
+    assert rules.against_prompt(prompt_component("p", f"Route it.\n{text}")) == QUOTES_A_ROW
+    assert not rules.curate([Delta(Component("lesson", text))]).deltas
+    winner = parent.apply([Delta(prompt_component("p", f"Route it.\n{text}"))])
+    assert [found.fault for found in audit.findings(parent, winner, [], [row], [], parent)] == [
+        "leaked answer"
+    ]

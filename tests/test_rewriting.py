@@ -366,3 +366,16 @@ def test_a_value_that_a_rewrite_has_lost_is_won_back_although_the_mean_does_not_
     assert second.gate_decision == "advance" and second.reason.endswith('it wins back urgency = "low"')
     assert second.mean_score == second.parent_score
     assert result.promoted and "Mind" in autoctx.load_context("data").prompts["system"]
+
+
+@pytest.mark.long
+def test_a_line_that_the_user_deleted_does_not_come_back_with_an_earlier_winner(writer):
+    Path("system.md").write_text(PROMPT + "Offer refunds.\n")
+    assert run().promoted
+    autoctx.apply("data")
+    Path("system.md").write_text(PROMPT)
+    assert not run(gens=1, max_rollouts=70).promoted
+    autoctx.apply("data", draft=True)
+    assert Path("system.md").read_text() != PROMPT
+    with pytest.raises(autoctx.InputError, match="has changed"):
+        autoctx.apply("data")

@@ -283,3 +283,26 @@ def test_any_reply_gets_a_score_and_an_expected_answer_passes_as_it_stands(reply
             continue
         assert 0 <= score(reply, expected).score <= 1
         assert score(expected, expected).score == 1, name
+
+
+@pytest.mark.parametrize(
+    ("scorer", "reply", "right", "wrong"),
+    [
+        ("exact", "Label: 1\nReason: it has 2 links.", "1", "2"),
+        ("exact", "**Rating:** 4/5\nThe reviewer lists 2 flaws.", "4", "2"),
+        ("exact", "The card was declined.\n\ncheckout", "checkout", "billing"),
+        ("exact", "They ask what is left.\ncheck balance", "check_balance", "billing"),
+        ("exact", 'Answer: billing\nThey write "I made a mistake" at checkout.', "billing", "checkout"),
+        ("number", "She had 200 and spent 80.\nChecking balance: 120", "120", "80"),
+        ("number", "It is worth $5 million.", "$5M", "$5B"),
+    ],
+)
+def test_an_explanation_does_not_take_the_answers_place(scorer, reply, right, wrong):
+    choices = ("1", "2", "4") if right.isdigit() else ("checkout", "billing", "check_balance")
+    assert [BUILT_IN[scorer](reply, one, choices=choices).score for one in (right, wrong)] == [1, 0]
+
+
+def test_a_customer_who_asks_to_arrange_something_asks_for_no_order():
+    assert (
+        BUILT_IN["json"]('{"tags": ["b", "a"]}', '{"tags": ["a", "b"]}', "Please arrange a call.").score == 1
+    )

@@ -2,8 +2,8 @@
 
 For JSON it also compares what it found with the expected value, field by field.
 
-Nothing here knows the expected answer, so a reply cannot be read one way for one row and another way for the
-next. `labels` and `numerals` go on from here.
+Of the expected answer only a JSON value's shape is known here, so a reply is not read in its favour.
+`labels` and `numerals` go on from here.
 """
 
 import json
@@ -89,13 +89,14 @@ RETRACTION = re.compile(
     r"that(?:'s| is) (?:wrong|not right|incorrect)|actually,? (?=no\b|it(?:'s| is| should be)))",
     re.IGNORECASE,
 )
+QUOTATION = re.compile(r'"[^"\n]{1,400}"')
 SENTENCE_END = re.compile(
     r"\n|(?<=[.!?])(?<!\b(?:vs|Mr|Ms|Dr|St|Rs)\.)(?<!\.\w\.)[ \t]+|(?<=[.!?]\*\*) +|(?<=[。।])"
 )
 ASIDE = re.compile(
     r"\W*(?:(?:i )?hope (?:this|that|it)|(?:please )?let me know|feel free|would you like|is there anything|"
-    r"confidence|i(?:'m| am) \d+% |"
-    r"(?:to |quick |sanity |double.|let me |let's )*(?:check|verif)|note\b|source)",
+    r"confidence\b|i(?:'m| am) \d+% |(?:to |quick |sanity |double.|let me |let's )*"
+    r"(?:check(?:s|ed|ing(?! (?:account|balance)))?|verif(?:y|ying|ied|ication))\b|note\b|sources?\b)",
     re.IGNORECASE,
 )
 LEAD_IN = re.compile(
@@ -144,8 +145,9 @@ def readable(reply: str) -> str:
     if (wrapped := _from_object(text)) is not None:
         return plain(wrapped)
     text = plain(ANSWER_OBJECT.sub(_as_prose, text))
-    *retracted, corrected = RETRACTION.split(text)
-    return (retracted and re.sub(r"^(?:[ ,:!\u2014]|[.-](?![\d$]))+", "", corrected)) or text
+    quoted = [found.span() for found in QUOTATION.finditer(text)]
+    own = [m for m in [*RETRACTION.finditer(text)][-20:] if not any(a < m.start() < b for a, b in quoted)]
+    return (own and re.sub(r"^(?:[ ,:!\u2014]|[.-](?![\d$]))+", "", text[own[-1].end() :])) or text
 
 
 def _as_prose(found: re.Match[str]) -> str:
@@ -225,7 +227,9 @@ BRACKET = re.compile(r"""[{}\[\]]|"(?:[^"\\]|\\.)*+"|'(?:[^'\\]|\\.)*+'""")
 ORDERED = re.compile(r"(?:^|[._ ])(?:steps|rank(?:ed|ings?)|order(?:ed|ing)|sorted|sequence|path|route)$")
 """The names of lists whose order is part of the answer."""
 ASKS_FOR_ORDER = re.compile(
-    r"(?:^|[.:\n] ?)(?:please )?(?:sort|rank|arrange)\b|alphabetical|chronological", re.I
+    r"(?:^|[.:\n] ?)(?:please )?(?:sort|rank|arrange)\b(?! (?:an?|for|it|out|my)\b)|"
+    r"alphabetical|chronological",
+    re.I,
 )
 
 
@@ -263,7 +267,7 @@ def given(reply: str, wanted: object) -> object:
 
 
 def _likeness(value: object, wanted: object) -> int:
-    """Score a shape by names and types alone, so that a right draft cannot outweigh a wrong conclusion."""
+    """Score a shape by names and types alone, and never by its values."""
     if isinstance(value, dict) and isinstance(wanted, dict):
         return 1 + len(value.keys() & wanted.keys())
     if isinstance(value, list) and isinstance(wanted, list):

@@ -71,6 +71,9 @@ NAMED = re.compile(
     r"[*_]*:[*_]*\s*(.+)",
     re.IGNORECASE | re.MULTILINE,
 )
+RATED = re.compile(
+    r"^\W*(?:final |overall )?(?:rating|score|grade|stars|level|priority)[*_]*:[*_]*\s*(.+)", re.I | re.M
+)
 POLITE = re.compile(r"^(?:therefore|thus|clearly|simply|indeed|definitely),? | ?(?:です|입니다|है|ครับ|ค่ะ)$")
 
 
@@ -96,6 +99,8 @@ def stated(text: str, known: Collection[str]) -> str | None:
     """Return which of the `known` answers a `readable` reply gives as its own, if it plainly gives one."""
     marked = answers.conclusion(text)
     places = [text, *(_places(text) if marked is None else _marked_places(marked))]
+    if marked is None and answers.ASIDE.match(last := text.rpartition("\n")[2]):
+        places.insert(1, last)  # "check balance" may be a label, and no check of the answer
     return next((form for place in places for form in _readings(place) if form in known), None)
 
 

@@ -136,6 +136,8 @@ def _number(match: re.Match[str], before: str, after: str) -> Number:
     if sign and re.search(r"\d $", before):  # a subtraction
         value = None
     currency, unit = re.search(f"{CURRENCY}(?=-?$)", before + sign), UNIT.match(after)
+    if currency and value and (short := re.match(r"(?:m|mn|MM|M|B)\b", after)):  # $5M
+        value, places, unit = value * SCALES["billion" if short[0] == "B" else "million"], 0, None
     return Number(
         -value if sign and value else value,
         *match.span(),

@@ -207,6 +207,8 @@ class DataScenario(AgentScenario):
                 costly=True, round_size=JUDGED_ROUND, threshold=self.options.threshold
             )
             self.trial_rules = TrialRules(JUDGED_CLIP)
+        if not self.own_agent:
+            self.search_rules = replace(self.search_rules, columns=self.options.columns.inputs)
 
     @property
     def epoch(self) -> str:

@@ -17,7 +17,7 @@ from autoctx.scenarios.data import answers, labels, numerals
 from autoctx.scenarios.data.numerals import Number
 from autoctx_runtime.errors import InputError
 
-VERSION = 2
+VERSION = 3
 """Part of a scenario's epoch. Raise it with any change that could move a score."""
 WORKING = re.compile(r"=|\b(?:so|therefore|thus|hence|total|altogether)\b", re.IGNORECASE)
 YEAR = re.compile(r"(?<![\w$.,-])(?:1[5-9]|20)\d\d(?![\w]|[.,]\d)")
@@ -84,6 +84,13 @@ def _known(accepted: Sequence[str], choices: Sequence[str]) -> tuple[set[str], s
     return right, labels.rivals(right, choices)
 
 
+def _label_line(text: str) -> str:
+    """Return the number of a line such as "Rating: 4", so that none is taken from the reasons around it."""
+    named = [] if answers.conclusion(text) else labels.NAMED.findall(text) or labels.RATED.findall(text)
+    given = re.split(r"(?:/| out of )\d|[.,;] | [-(\u2014]", named[-1])[0] if named else ""
+    return given if numerals.alone(given) else text
+
+
 def exact(output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:
     """Pass a reply that gives the expected answer, however it is dressed."""
     if output == expected:
@@ -95,7 +102,7 @@ def exact(output: str, expected: str, question: str = "", choices: Sequence[str]
             return Grade(float(by_field.score == 1), by_field.feedback, by_field.dimensions)
     text, (right, known) = answers.readable(output), _known(accepted, choices)
     quantities = [number for answer in accepted if (number := _quantity(answer, choices))]
-    result = numerals.result(text, question) if quantities else None
+    result = numerals.result(_label_line(text) if choices else text, question) if quantities else None
     passed = (
         any(_is_verbatim(output, answer) for answer in accepted)
         or any(result and result.equals(number) for number in quantities)

@@ -193,7 +193,7 @@ class Judge:
         raise CallError(f"gave no grade that could be read, even when asked again: {why}")
 
 
-KEPT_TOKENS = 500
+CHECK_OUTPUT_TOKENS = 500
 
 
 @dataclass(frozen=True)
@@ -227,7 +227,7 @@ class Verifier:
                     if not error.billed or ledger.accounts.seconds_left <= 0:
                         raise
                     code, said = 1, f"it {error}"  # the output under test may be what hangs
-            said = cut(storable(scrub_error(said)).replace(f"{folder}/", "").strip(), KEPT_TOKENS)
+            said = cut(storable(scrub_error(said)).replace(f"{folder}/", "").strip(), CHECK_OUTPUT_TOKENS)
             return Verified(code == 0, said or f"exit status {code}"), charge
 
         key = digest("verify", self.identity, text, output, occasion)

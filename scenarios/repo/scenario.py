@@ -37,7 +37,7 @@ TESTS = ["test", "tests", "__tests__", "spec", "testdata", "test_*", "*_test.*",
 RUNNERS = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"]
 RUNNERS += ["pyproject.toml", "sitecustomize.py", "usercustomize.py", "*.dist-info", "package.json", ".npmrc"]
 RUNNERS += ["jest.config.*", "vitest.config.*", "Makefile", "makefile", "GNUmakefile"]
-KEPT_TOKENS = 500
+CHECK_OUTPUT_TOKENS = 500
 
 
 def _pathspecs(patterns: Collection[str]) -> list[str]:
@@ -142,7 +142,7 @@ class Check:
                 raise
             return False, f"it {error}"  # the agent's code may be what hangs
         said = f"{done.stdout}\n{done.stderr}".replace(f"{copy}/", "").strip()
-        return done.status == 0, cut(storable(said), KEPT_TOKENS) or f"exit status {done.status}"
+        return done.status == 0, cut(storable(said), CHECK_OUTPUT_TOKENS) or f"exit status {done.status}"
 
 
 OWN_FAULTS = ("timed out", "wrote more", "was stopped")
@@ -168,7 +168,7 @@ class RepoScenario(DataScenario):
         options, place = self.options, self._place
         assert options.repo and options.route
         cli, root = AgentCli(options.route, place.settings), (place.root / options.repo.path).resolve()
-        guidance, hidden = Guidance.of(cli.dialect, options.repo.skill), self._secrets()
+        guidance, hidden = Guidance.of(cli.dialect, options.repo.skill), self._hidden_paths()
         if not root.is_dir():
             raise InputError(
                 f"The repository {options.repo.path} is gone. Put it back, or give another --repo."
@@ -179,7 +179,7 @@ class RepoScenario(DataScenario):
         sandboxed = workdir.works() or cli.dialect.has_sandbox
         self.cautions = [] if sandboxed else [NO_SANDBOX.format(program=cli.dialect.program)]
 
-    def _secrets(self) -> list[Path]:
+    def _hidden_paths(self) -> list[Path]:
         """List what to hide from the agent: the sealed tasks, other attempts at a task, and keys."""
         place, rows = self._place, [self._place.root / self.options.path] * bool(self.options.path)
         paths = [place.runs, place.knowledge, place.events, place.database, place.root / ".env", *rows]

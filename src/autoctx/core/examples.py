@@ -8,15 +8,16 @@ import math
 import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import cache, lru_cache
 
-from autoctx.core import identifiers
+from autoctx.core import identifiers, limits
 from autoctx.core.case import Attempt, Case
 from autoctx.core.identifiers import Identifier
 from autoctx_runtime.bundle import ENTRIES, WORKED, Bundle, Component, Kind
 from autoctx_runtime.secrets import scrub
-from autoctx_runtime.text import GAP, excerpt, hashes_in, mark_of
+from autoctx_runtime.text import GAP, excerpt, hashes_in, mark_of, words_of
 from autoctx_runtime.view import Query, terms, view
 
 JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*"')
@@ -188,6 +189,19 @@ def redacted_attempt(attempt: Attempt) -> Attempt:
         replace(case, input=text, expected=expected or None, group=group or None),
         replace(outcome, output=output, feedback=feedback, trace=trace),
     )
+
+
+PROSE_CELL = 6
+"""Words. A shorter cell may be a value, such as a supplier's name, which a rule has to state."""
+
+
+def with_cells(text: str) -> list[str]:
+    """Return an input and, if it is the JSON of several columns or of a conversation, the prose in it."""
+    with suppress(ValueError):
+        if text.startswith(("{", "[")):
+            cells = limits.texts_in(limits.read_json(text))
+            return [text, *(cell for cell in cells if len(words_of(cell)) >= PROSE_CELL)]
+    return [text]
 
 
 def texts_of(cases: Iterable[Case]) -> list[str]:

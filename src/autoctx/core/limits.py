@@ -139,3 +139,12 @@ def read_python(source: str | bytes) -> ast.Module:
 def read_literal(text: str) -> object:
     with _parsing:
         return ast.literal_eval(text)
+
+
+def texts_in(given: object) -> list[str]:
+    """Return every text in a JSON value."""
+    if isinstance(given, dict | list):
+        return [
+            text for one in (given.values() if isinstance(given, dict) else given) for text in texts_in(one)
+        ]
+    return [given] if isinstance(given, str) else []

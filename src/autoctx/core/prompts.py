@@ -5,11 +5,13 @@ placeholder is a fault instead, because only the writer knows where it belongs.
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher, unified_diff
 from string import Formatter, Template
+
+from autoctx_runtime.text import normalise
 
 MARKER = r"<!--\s*KEEP_(START|END)\s*-->"
 KEPT = r"(?s)<!--\s*KEEP_START\s*-->.*?<!--\s*KEEP_END\s*-->"
@@ -24,6 +26,11 @@ PLACEHOLDER = r"""(?x)
     | (?P<format> (?<![{$])\{(?:\w+(?:\.\w+|\[\w+\])*)?(?:![rsa])?(?::[^{}\s"]*)?\} )
     | (?P<bracket> <<\w+>> | \[\[\w+\]\] )
 """
+EMPTY_OBJECT = (
+    r"""(?i)\b(?:returns?|outputs?|with|use|emit|or|just|exactly|empty(?: \w+){0,2}:?) [`("']*\{\}"""
+)
+COLUMN = r"\{\{ ?([^{}\n]{1,200}?) ?\}\}|\$?\{([^{}\n]{1,200})\}"
+"""What autoctx fills in itself when a model is the agent, if it names an input column."""
 BY_POSITION = ("{}", "%s", "%d")
 PROSE = 3
 """Words. A shorter line, such as a fence or a tag, may well be repeated."""
@@ -48,26 +55,59 @@ def placeholders(text: str) -> list[tuple[str, str]]:
 
 
 def placeholder_spans(text: str) -> Iterator[tuple[str, int, int]]:
-    """Yield each placeholder's style and place. LaTeX and a shell's variable in code are none."""
+    """Yield each placeholder's style and place. LaTeX, a shell's variable and an empty object are none."""
+    prose = () if _is_format_string(text) else {match.end() for match in re.finditer(EMPTY_OBJECT, text)}
+    return (span for span in _spans(text) if span[2] not in prose)
+
+
+def _spans(text: str) -> Iterator[tuple[str, int, int]]:
     for match in re.finditer(PLACEHOLDER, text):
         if match.lastgroup == "code":
-            for style, start, end in placeholder_spans(match[0].replace("`", " ")):
+            for style, start, end in _spans(match[0].replace("`", " ")):
                 if style != "dollar" or not match[0][start:end].isupper():
                     yield style, match.start() + start, match.start() + end
         elif match.lastgroup != "latex":
             yield str(match.lastgroup), *match.span()
 
 
-def broken(old: str, new: str, *, filled: bool = True) -> str | None:
+def _column_key(name: str) -> str:
+    return normalise(name.replace("_", " "))
+
+
+def named_columns(texts: Iterable[str], columns: Sequence[str]) -> list[str]:
+    """Return the input columns that these prompts have a placeholder for."""
+    found = {_column_key(match[1] or match[2]) for text in texts for match in re.finditer(COLUMN, text)}
+    return [name for name in columns if _column_key(name) in found]
+
+
+def filled_in(text: str, cells: Mapping[str, str]) -> str:
+    """Fill a row's cells into a prompt as the user's code would. A cell's own braces stay text."""
+    values, signs = {_column_key(name): cell for name, cell in cells.items()}, _doubled_signs(text)
+
+    def plain(piece: str) -> str:
+        return re.sub(f"([{signs}])\\1", r"\1", piece) if signs else piece
+
+    parts, done = [], 0
+    for match in re.finditer(COLUMN, text):
+        if (key := _column_key(match[1] or match[2])) in values:
+            parts += [plain(text[done : match.start()]), values[key]]
+            done = match.end()
+    return "".join([*parts, plain(text[done:])])
+
+
+def broken(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = ()) -> str | None:
     """Return what a rewrite has done to the parts that must survive, if anything.
 
-    Unless code has the text `filled` in, it has no placeholders.
+    Unless code has the text `filled` in, it has no placeholders. autoctx itself fills in the `columns`.
     """
     if sorted(re.findall(KEPT, old)) != sorted(re.findall(KEPT, new)) or not new.startswith(_front(old)):
         return "changes the front matter or a kept region"
     before, after = (placeholders(text) if filled else [] for text in (old, new))
     if lost := [text for style, text in dict.fromkeys(before) if (style, text) not in after]:
         return f"loses the placeholder {', '.join(lost)}"
+    had, has = (named_columns([text], columns) for text in (old, new))
+    for name in sorted({*had} ^ {*has}):
+        return f"{'loses the' if name in had else 'adds a'} placeholder for the column {name!r}"
     styles = {style for style, text in before if style != "dollar" or not text.isupper()} - {"format"}
     is_jinja = bool(styles & {"tag", "jinja"}) and not _is_format_string(old)
     styles = styles | {"tag", "jinja"} if is_jinja else styles - {"tag", "jinja"}
@@ -142,27 +182,42 @@ def _fields(text: str) -> set[str] | None:
 
 def _is_format_string(text: str) -> bool:
     """Return whether `str.format` is likely to fill the text in. Braces in a path or formula are no sign."""
-    return bool(_fields(text)) and bool(re.search(r"(?<![\w/{}$^=])\{\w*[!:.\[}]", text))
+    return bool(_fields(text)) and bool(
+        re.search(r"(?<![\w/{}$^=])\{\w*[!:.\[}]", re.sub(EMPTY_OBJECT, "", text))
+    )
+
+
+def _own_placeholders(text: str) -> str:
+    """Return a pattern for a text's placeholders."""
+    return "|".join(
+        re.escape(one) + r"\b" * one[-1].isalnum() for _, one in dict.fromkeys(placeholders(text))
+    )
+
+
+def _doubled_signs(text: str) -> str:
+    """Return the signs that this text has to write twice, if it is one of Python's templates."""
+    found = placeholders(text)
+    if found and _is_format_string(text):
+        return "{}"
+    if any(style == "dollar" and not one.isupper() for style, one in found) and Template(text).is_valid():
+        return "$"
+    percent = any(style == "percent" for style, _ in found)
+    return "%" if percent and "%" not in re.sub(f"{_own_placeholders(text)}|%%", "", text) else ""
 
 
 def _escaped(old: str, new: str) -> str:
-    found = placeholders(old)
-    own = "|".join(re.escape(text) + r"\b" * text[-1].isalnum() for _, text in dict.fromkeys(found))
-
-    def doubled(text: str, signs: str) -> str:
-        return re.sub(f"({own})|{signs}", lambda match: match[1] or match[0] * 2, text)
+    own, signs = _own_placeholders(old), _doubled_signs(old)
 
     def with_braces(line: str) -> str:
-        fields = _fields(line)
-        return line if fields is not None and fields <= (_fields(old) or set()) else doubled(line, "[{}]")
+        if (fields := _fields(line)) is not None and fields <= (_fields(old) or set()):
+            return line
+        return re.sub(f"({own})|[{{}}]", lambda match: match[1] or match[0] * 2, line)
 
-    if found and _is_format_string(old):
+    if signs == "{}":
         return "\n".join(map(with_braces, new.split("\n")))
-    if any(style == "dollar" and not text.isupper() for style, text in found) and Template(old).is_valid():
+    if signs == "$":
         return re.sub(r"\$\$|\$(?![A-Za-z_{])", "$$", new)
-    if any(style == "percent" for style, _ in found) and "%" not in re.sub(f"{own}|%%", "", old):
-        return re.sub(f"({own}|%%)|%", lambda match: match[1] or "%%", new)
-    return new
+    return re.sub(f"({own}|%%)|%", lambda match: match[1] or "%%", new) if signs else new
 
 
 def new_lines(old: str, new: str) -> list[str]:

@@ -31,7 +31,7 @@ from urllib.parse import quote
 
 from autoctx.core import limits
 from autoctx.core.errors import CallError
-from autoctx.core.limits import read_json
+from autoctx.core.limits import read_json, texts_in
 from autoctx.core.settings import Settings
 from autoctx.core.text import brief
 from autoctx.executors import worker
@@ -115,14 +115,6 @@ def names_function(text: str) -> bool:
     return bool(re.fullmatch(r"([\w.]+|[^\s:]+\.py):[\w.]+", text))
 
 
-def _texts_in(given: object) -> list[str]:
-    if isinstance(given, dict | list):
-        return [
-            text for one in (given.values() if isinstance(given, dict) else given) for text in _texts_in(one)
-        ]
-    return [given] if isinstance(given, str) else []
-
-
 def _result(line: str | bytes, arguments: worker.Arguments) -> Any:
     try:
         reply = read_json(line)
@@ -130,7 +122,7 @@ def _result(line: str | bytes, arguments: worker.Arguments) -> Any:
         raise CallError(f"returned a value that cannot be used: {error}") from error
     if "error" in reply:
         message = f"crashed with {scrub_error(reply['error'])[:300]}"
-        raise fault(message, reply["causes"], _texts_in(arguments), reply["retry_after"])
+        raise fault(message, reply["causes"], texts_in(arguments), reply["retry_after"])
     return reply["result"]
 
 
@@ -241,7 +233,7 @@ class Command:
     def __call__(self, stdin: str, timeout: float, environ: Mapping[str, str] | None = None) -> str:
         given = [stdin]
         with suppress(ValueError):  # a row of several columns comes as JSON
-            given += _texts_in(read_json(stdin))
+            given += texts_in(read_json(stdin))
         with self._started(self.argv, stdin, environ) as process:
             return exchange(process, timeout, given=given).decode(errors="replace")
 
@@ -328,4 +320,4 @@ def _status_fault(error: urllib.error.HTTPError, given: object) -> CallError:
         said = re.sub(r"(?i)\b500\b|internal.?server.?error|server is overloaded or", "", said)
     else:
         said = f"HTTP {error.code}\n{said}"
-    return fault(message, said, _texts_in(given), error.headers.get("retry-after"))
+    return fault(message, said, texts_in(given), error.headers.get("retry-after"))

@@ -122,8 +122,9 @@ class Template:
         if not before:
             found = pattern.search(text, start) if pattern else None
             return (*found.span(), False) if found else None if pattern else (start, start, False)
-        if not (pattern or after):  # what follows a known text may be the agent's own addition
-            return len(text), len(text), bool(ends and text[ends[0] :].strip())
+        if not (pattern or after):  # the agent may have added what follows a known text, or one further down
+            first = min((at for one in known if (at := text.find(one, value)) >= 0), default=value)
+            return len(text), len(text), bool(ends and text[ends[0] :].strip()) or "\n" in text[value:first]
         if not pattern:
             return _between_slots(literal, text, value, ends, known)
         for end in ends:

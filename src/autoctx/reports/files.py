@@ -30,6 +30,7 @@ def write(path: Path, content: str | bytes, mode: int | None = None) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}.partial")
     try:
+        partial.touch(0o666 if mode is None else 0o600)  # a private file is never readable to others
         partial.write_bytes(data)
         if mode is not None:
             partial.chmod(mode)

@@ -69,7 +69,7 @@ def quoted_runs(read: Sequence[Case], learn: Sequence[Case]) -> set[str]:
     Words that many rows share, such as a template's, quote none.
     """
     prose = {
-        case: [t for t in (case.input, case.expected) if t and (t == case.input or t[0] not in "{[")]
+        case: [*examples.with_cells(case.input), *(t for t in [case.expected] if t and t[0] not in "{[")]
         for case in (*read, *learn[:300])
     }
     runs = {
@@ -97,6 +97,7 @@ class Rules:
     token_cap: int
     baseline: Bundle = field(default_factory=Bundle)
     templates: bool = True
+    columns: Sequence[str] = ()
 
     @property
     def _edit_tokens(self) -> int:
@@ -163,7 +164,7 @@ class Rules:
         """
         if (old := self.parent.prompts.get(new.name)) is None:
             return "is not one of the prompts"
-        if fault := prompts.broken(old, new.text, filled=self.templates):
+        if fault := prompts.broken(old, new.text, filled=self.templates, columns=self.columns):
             return fault
         if self.quotes_a_row("\n".join(prompts.new_lines(old, new.text))):
             return QUOTES_A_ROW
@@ -190,6 +191,8 @@ class Rules:
                 return f"repeats {other.id}"
         if any(repeats(new.text, dead) for dead in self.dead_ends.advice):
             return "repeats a dead end"
+        if any(case.input.startswith(("{", "[")) for case in self.read) and self.quotes_a_row(new.text):
+            return "quotes one case as if it were a rule"  # one of its cells
         answers = Counter(case.expected for case in self.learn) if self.read else Counter()
         for case in self.read:
             text, expected = redact_all([case.input, case.expected or ""])  # as the advice has been

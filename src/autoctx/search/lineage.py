@@ -28,13 +28,12 @@ class Lineage:
     def may_replace(self, file: Component, bundle: str) -> bool:
         """Return whether the bundle's text can take the file's place with no edit of the user's lost.
 
-        It can if it grew from that text, or if the loop wrote that text and the user has added nothing to it.
+        It can if it grew from that text, or if the loop wrote that text from the same texts of the user's.
         """
         inherited = self._ancestry(bundle, file.name)
         if file in inherited or file not in self._sources:
             return file in inherited
-        own = _lines({file}) & _lines({text for text in self._users if text.name == file.name})
-        return own <= _lines(inherited)
+        return self._with_sources({file}) & self._users <= inherited
 
     def _ancestry(self, bundle: str, name: str) -> set[Component]:
         """Return the prompt's text in this bundle, and all that it grew from."""
@@ -50,10 +49,9 @@ class Lineage:
             for outline in scenarios.bundle_outlines(self._db, [digest]).values():
                 found.update(prompt for prompt in outline.of("prompt") if prompt.name == name)
             digest = self._parents.get(digest)
+        return self._with_sources(found)
+
+    def _with_sources(self, found: set[Component]) -> set[Component]:
         while older := {source for text in found for source in self._sources.get(text, ())} - found:
             found |= older
         return found
-
-
-def _lines(texts: set[Component]) -> set[str]:
-    return {line for text in texts for line in text.text.split("\n") if line.strip()}
