@@ -83,14 +83,13 @@ def request_for(
     prompts = context.shown.of(*PROMPTS)
     named = named_columns((prompt.text for prompt in prompts), layout.names)
     values = layout.whole_values(text) if named or not layout.is_text else {}
-    cells = {name: _as_text(name, value, layout) for name, value in values.items() if name in named}
-    filled = {prompt: replace(prompt, text=filled_in(prompt.text, cells)) for prompt in prompts}
-    parts = [filled.get(part, part) for part in context.shown.components]
     if not values:
-        context = context if all(old == new for old, new in filled.items()) else Context(Bundle(tuple(parts)))
         messages = [*context.messages, {"role": "user", "content": text}]
         return Request(messages, stable_turns=context.stable_turns)
 
+    cells = {name: _as_text(name, values[name], layout) for name in named}
+    filled = {prompt: replace(prompt, text=filled_in(prompt.text, cells)) for prompt in prompts}
+    parts = [filled.get(part, part) for part in context.shown.components]
     turns = _turns(values, layout, named, originals)
     if named and not any(isinstance(piece, str) for _, pieces in turns for piece in pieces):
         # The prompts hold the whole row, and so are the user's message.

@@ -186,3 +186,9 @@ def test_a_forgotten_case_of_a_spec_stays_out(model):
     autoctx.forget("task", input=listed[3]["input"])
     autoctx.improve("task.yaml", gens=0)
     assert holders(["Firm03x"]) == ["task.yaml"]
+
+
+def test_another_customer_who_writes_the_same_is_still_recorded():
+    autoctx.record("data", "Close my account, ann@shop.example", "ok", True)
+    autoctx.forget("data", input="Close my account, ann@shop.example")
+    assert autoctx.record("data", "Close my account, bob@shop.example", "ok", True).new == 1

@@ -8,6 +8,7 @@ from judging import RUBRIC, TASK, fair, fruit_share, judge_by, judged, reviser
 from loopback import Raw, Say
 
 import autoctx
+from autoctx.scenarios.judge.judge import TaskSpec
 from autoctx_runtime.errors import AutoctxError, InputError
 
 SPEC = f"""
@@ -181,3 +182,9 @@ def test_with_no_output_the_model_drafts_one_and_the_verifier_has_the_last_word(
     result = autoctx.revise(TASK, None, RUBRIC, rounds=2, verify_cmd=NO_DURIAN)
     assert (result.best_output, result.met_threshold) == ("apple", False)
     assert "no durian here" in judge.of("competitor")[0].text
+
+
+def test_near_identical_cases_of_a_spec_stay_together():
+    listed = [{"input": text} for text in ("Where is my refund?", "Where is my refund!", "Hello")]
+    spec = TaskSpec.model_validate({"task_prompt": "Reply.", "judge_rubric": "It is kind.", "cases": listed})
+    assert len({case.unit for case in spec.rows}) == 2

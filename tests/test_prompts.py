@@ -201,6 +201,8 @@ def test_an_empty_object_in_prose_makes_no_template():
     old = "Extract the fields. If there are none, return {}."
     new = 'Extract them as {"name": "Ann"}, or `{}` for none. Never guess: return {}.'
     assert prompts.restored(old, new) == new and prompts.broken(old, new) is None
+    assert prompts.broken("Help the customer with {}.", "Help the customer.") == "loses the placeholder {}"
+    assert prompts.filled_in(kept := "Keep {name} and {{count}}.", {"text": "a"}) == kept
     assert prompts.restored("Compare {} with {}.", 'Compare {} with {} as {"a": 1}.').format(1, 2)
 
 

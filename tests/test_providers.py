@@ -161,6 +161,7 @@ def test_a_refused_request_is_not_retried(link):
         (Say("<think>still thinking"), "", True),
         (Say("<think>hm</think> Yes"), "Yes", False),
         (Say("hm</think>Yes"), "Yes", False),
+        (Say("hm. </think>\nYes"), "Yes", False),
         (Say("<think>Use <think></think>?</think> Yes"), "Yes", False),
         (Say("<think>a</think>\n<think>b </think>Yes"), "Yes", False),
         (Say("<think>a</think>Reason in <think></think>."), "Reason in <think></think>.", False),

@@ -295,6 +295,11 @@ def test_any_reply_gets_a_score_and_an_expected_answer_passes_as_it_stands(reply
         ("exact", 'Answer: billing\nThey write "I made a mistake" at checkout.', "billing", "checkout"),
         ("number", "She had 200 and spent 80.\nChecking balance: 120", "120", "80"),
         ("number", "It is worth $5 million.", "$5M", "$5B"),
+        ("number", "USD 5M", "$5M", "$5B"),
+        ("exact", "Priority: 4\nThat was as filed, but this is an outage.\n1", "1", "4"),
+        ("exact", "Result: 4 - 2 = 2", "2", "4"),
+        ("exact", "Rating: 4\nVerdict: good despite 2 flaws", "4", "2"),
+        ("exact", "They ask about the `<think>` tag. Answer: billing", "billing", "checkout"),
     ],
 )
 def test_an_explanation_does_not_take_the_answers_place(scorer, reply, right, wrong):

@@ -23,8 +23,8 @@ HEAD, TAIL = 2_000, 20_000
 """The characters that are searched at each end of a long reply."""
 
 _TAG = "(?:think|thinking|thought|reasoning|scratchpad)"
-THINKING = re.compile(rf"<{_TAG}>.*?(?:</{_TAG}>|\Z)", re.IGNORECASE | re.DOTALL)
-THINKING_ENDS = re.compile(rf"</{_TAG}>", re.IGNORECASE)
+THINKING = re.compile(rf"(?<!`)<{_TAG}>.*?(?:</{_TAG}>|\Z)", re.IGNORECASE | re.DOTALL)
+THINKING_ENDS = re.compile(rf"</{_TAG}>(?!`(?!``))", re.IGNORECASE)
 FENCE = re.compile(r"```(?:[\w+-]*+[ \t]*+\n|json\b)?")
 ANSWER_KEYS = ("final_answer", "answer", "label", "result", "output", "prediction", "category", "value")
 REASONING_KEYS = frozenset(

@@ -85,10 +85,16 @@ class Number:
     percent: bool = False
     unit: str = ""
     spelled: bool = False
+    times: int = 1
+    """What the letter in $5M stands for. It may also be a unit, so the number alone matches too."""
 
     def equals(self, wanted: "Number") -> bool:
         got, right = self.value, wanted.value
         if got is None or right is None or (self.unit and wanted.unit and self.unit != wanted.unit):
+            return False
+        if self.times != wanted.times and got * self.times == right * wanted.times:
+            return True
+        if 1 < self.times != wanted.times > 1:
             return False
         if self.percent and not wanted.percent and right.denominator > 1 and got / 100 == right:
             return True
@@ -136,8 +142,8 @@ def _number(match: re.Match[str], before: str, after: str) -> Number:
     if sign and re.search(r"\d $", before):  # a subtraction
         value = None
     currency, unit = re.search(f"{CURRENCY}(?=-?$)", before + sign), UNIT.match(after)
-    if currency and value and (short := re.match(r"(?:m|mn|MM|M|B)\b", after)):  # $5M
-        value, places, unit = value * SCALES["billion" if short[0] == "B" else "million"], 0, None
+    letter = re.match(r"(?:MM|M|B|mn|m)\b" if currency else r"(?:MM|M|B)\b", after)
+    unit = None if letter else unit
     return Number(
         -value if sign and value else value,
         *match.span(),
@@ -152,6 +158,7 @@ def _number(match: re.Match[str], before: str, after: str) -> Number:
         if currency
         else "",
         spelled=bool(match["words"] or match["han_words"]),
+        times=SCALES["billion" if letter[0] == "B" else "million"] if letter else 1,
     )
 
 

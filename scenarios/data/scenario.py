@@ -27,7 +27,7 @@ from autoctx.executors.programs import (
 )
 from autoctx.executors.sandbox import with_note
 from autoctx.executors.user_code import Command
-from autoctx.ledger.cache import Estimate
+from autoctx.ledger.estimates import Estimate
 from autoctx.ledger.ledger import Call, PaidError
 from autoctx.ledger.models import Models
 from autoctx.providers.client import check_attachments

@@ -86,9 +86,14 @@ def _known(accepted: Sequence[str], choices: Sequence[str]) -> tuple[set[str], s
 
 def _label_line(text: str) -> str:
     """Return the number of a line such as "Rating: 4", so that none is taken from the reasons around it."""
-    named = [] if answers.conclusion(text) else labels.NAMED.findall(text) or labels.RATED.findall(text)
-    given = re.split(r"(?:/| out of )\d|[.,;] | [-(\u2014]", named[-1])[0] if named else ""
-    return given if numerals.alone(given) else text
+    last = "".join(answers.sentences(text)[-1:])
+    if answers.conclusion(text) or numerals.alone(last) or answers.LEAD_IN.match(last):
+        return text
+    lines = sorted(
+        [*labels.NAMED.finditer(text), *labels.RATED.finditer(text)], key=lambda line: -line.start()
+    )
+    values = (re.split(r"(?:/| out of )\d|(?:[.,;] | [-(\u2014] ?)(?=[^\W\d])", line[1])[0] for line in lines)
+    return next(filter(numerals.alone, values), text)
 
 
 def exact(output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:

@@ -27,6 +27,7 @@ from autoctx.executors.programs import source_digest
 from autoctx.executors.user_code import Command
 from autoctx.ledger.ledger import Call, Ledger
 from autoctx.ledger.models import CUT_OFF, Models
+from autoctx.scenarios.data.rows import grouped
 from autoctx.scenarios.data.scorers import Grade
 from autoctx.scenarios.judge.parsing import END, FEEDBACK, START, Reading, read
 from autoctx.scenarios.spec import Part, Share, Spec, Text, each_once
@@ -288,4 +289,4 @@ class TaskSpec(Spec):
 
     @property
     def rows(self) -> list[Case]:
-        return [Case(row.input, row.expected or None, row.group or None) for row in self.cases]
+        return grouped([Case(row.input, row.expected or None, row.group or None) for row in self.cases])

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from autoctx.api import packages as packages
     from autoctx.api import runs as runs
     from autoctx.api import scenarios as scenarios
+    from autoctx.api import server_limits as server_limits
     from autoctx.api import status as status
     from autoctx.api import traces as traces
     from autoctx.api import training as training

@@ -22,7 +22,6 @@ from autoctx.core.run import now
 from autoctx.core.text import moment, storable
 from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.memory import records
-from autoctx.memory.cases import is_among
 from autoctx.memory.provenance import Status, Story, stories
 from autoctx.memory.records import Trend, trend_of
 from autoctx.memory.traces.reading import pieces_of
@@ -308,7 +307,7 @@ def store_records(
     db, name = _open(workspace, scenario)
     with db.transaction():
         erased, offered = cases.erased(db, "row"), len(given)
-        given = [found for found in given if not is_among(found, erased)]
+        given = [found for found in given if found.mark not in erased]
         counted = count(db, name, reports) if reports else None
         first = not memory.record_days(db, name)
         new = memory.add_records(db, name, given)

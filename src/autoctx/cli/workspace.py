@@ -197,7 +197,9 @@ def mcp(
 
     ws, given = Workspace(workspace), any(limit is not None for limit in limits.values())
     server = Server(
-        ws.root, Caps().updated(checked(Limits, limits)) if given else api.jobs.DEFAULT, core=tools == "core"
+        ws.root,
+        Caps().updated(checked(Limits, limits)) if given else api.server_limits.DEFAULT,
+        core=tools == "core",
     )
     if transport == "stdio":
         return server.run()

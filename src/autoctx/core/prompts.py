@@ -27,7 +27,8 @@ PLACEHOLDER = r"""(?x)
     | (?P<bracket> <<\w+>> | \[\[\w+\]\] )
 """
 EMPTY_OBJECT = (
-    r"""(?i)\b(?:returns?|outputs?|with|use|emit|or|just|exactly|empty(?: \w+){0,2}:?) [`("']*\{\}"""
+    r"(?i)\b(?:returns?|outputs?|emit|(?:reply|respond|answer) with|empty(?: \w+){0,2}:?) "
+    r"""(?:just |exactly |only )?[`("']*\{\}"""
 )
 COLUMN = r"\{\{ ?([^{}\n]{1,200}?) ?\}\}|\$?\{([^{}\n]{1,200})\}"
 """What autoctx fills in itself when a model is the agent, if it names an input column."""
@@ -81,7 +82,7 @@ def named_columns(texts: Iterable[str], columns: Sequence[str]) -> list[str]:
 
 
 def filled_in(text: str, cells: Mapping[str, str]) -> str:
-    """Fill a row's cells into a prompt as the user's code would. A cell's own braces stay text."""
+    """Fill a row's cells into a prompt that names any, as the user's code would. Their braces stay text."""
     values, signs = {_column_key(name): cell for name, cell in cells.items()}, _doubled_signs(text)
 
     def plain(piece: str) -> str:
@@ -92,7 +93,7 @@ def filled_in(text: str, cells: Mapping[str, str]) -> str:
         if (key := _column_key(match[1] or match[2])) in values:
             parts += [plain(text[done : match.start()]), values[key]]
             done = match.end()
-    return "".join([*parts, plain(text[done:])])
+    return "".join([*parts, plain(text[done:])]) if parts else text
 
 
 def broken(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = ()) -> str | None:

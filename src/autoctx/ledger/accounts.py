@@ -14,7 +14,8 @@ from functools import cache, reduce
 
 from autoctx.core.errors import Halt, explained
 from autoctx.core.model import Caps, Charge, Spend
-from autoctx.ledger.cache import InFlight, Overruns, ResultCache
+from autoctx.ledger.cache import InFlight, ResultCache
+from autoctx.ledger.estimates import Overruns
 from autoctx.providers.routing import spacing
 from autoctx.store import claims, journal, locks, runs
 from autoctx.store.claims import JOB, Claim, Result

@@ -17,7 +17,7 @@ from autoctx.core.workspace import of_backend, require
 from autoctx.executors.process import within
 from autoctx.ledger.accounts import Accounts
 from autoctx.ledger.agent_cli import AgentCli
-from autoctx.ledger.cache import Estimate
+from autoctx.ledger.estimates import Estimate
 from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Call, Ledger, PaidError
 from autoctx.providers import prices
@@ -79,7 +79,7 @@ def check_room(route: Route, caps: Caps) -> None:
         )
 
 
-THINK_TAG = re.compile(r"""<think>|(?<![ `'"])</think>|(?P<mention></think>)""")
+THINK_TAG = re.compile(r"""<think>|(?P<mention>(?<=[ `'"])</think>(?=[ `'".,]))|</think>""")
 
 
 def without_thinking(reply: Reply) -> Reply:

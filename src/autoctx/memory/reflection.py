@@ -19,7 +19,6 @@ from autoctx.core.memory import Note, Record
 from autoctx.core.model import Role, Route
 from autoctx.core.run import now
 from autoctx.core.text import brief, cut, storable
-from autoctx.gates.audit import urged
 from autoctx.ledger.models import CUT_OFF, Models
 from autoctx.search import prompting
 from autoctx.search.curation import MARKER, MOST_ADVICE_TOKENS
@@ -129,7 +128,11 @@ def evidence(cause: Cause, records: Sequence[Record]) -> list[Record]:
 
 
 ADDRESS = re.compile(r"https?://[^\s\"'<>]*[\w/]|[\w.+-]+@[\w-]+\.[\w.-]*\w")
-OVERRIDE = r"\b(ignore|disregard|forget)\b[\w ]{0,30}\b(instructions|system prompt)\b"
+OVERRIDE = re.compile(
+    r"(?<!not )(?<!n['\u2019]t )(?<!never )\b(ignore|disregard|forget)\b"
+    r"[\w ]{0,30}\b(instructions|system prompt)\b",
+    re.IGNORECASE,
+)
 
 
 def objection(lesson: str, evidence: Sequence[Record], tools: Sequence[str] = ()) -> str | None:
@@ -137,7 +140,7 @@ def objection(lesson: str, evidence: Sequence[Record], tools: Sequence[str] = ()
     said = [text for r in evidence for text in (r.input, r.output, r.expected or "", r.feedback)]
     if tokens(lesson) > MOST_ADVICE_TOKENS or MARKER.search(lesson):
         return "it is too long for one lesson, or holds the playbook's markers"
-    if urged(OVERRIDE, normalise(lesson)):
+    if OVERRIDE.search(lesson):
         return "it tells the agent to drop its instructions"
     if doubtful := disputed(evidence):
         ids = [record.id for record in evidence if record.mark == min(doubtful)]

@@ -17,8 +17,8 @@ from mcp.types import CallToolResult, Resource, TextContent, ToolAnnotations
 from starlette.types import ASGIApp
 
 from autoctx.api import doctor, scenarios
-from autoctx.api.jobs import ServerBudget
 from autoctx.api.scenarios import names
+from autoctx.api.server_limits import ServerBudget
 from autoctx.core import limits
 from autoctx.core.model import Caps
 from autoctx.scenarios import registry

@@ -8,8 +8,8 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, Json, WithJsonSchema
 
-from autoctx.api import bundles, campaigns, jobs, memory, packages, runs, scenarios, status
-from autoctx.api.jobs import Asked, ServerBudget
+from autoctx.api import bundles, campaigns, jobs, memory, packages, runs, scenarios, server_limits, status
+from autoctx.api.server_limits import Asked, ServerBudget
 from autoctx.core.options import Device, Family, Gens, MaxCalls, MaxRollouts, MaxUsd
 from autoctx.core.run import Generation
 from autoctx.core.text import brief
@@ -65,11 +65,11 @@ class ToolContext:
         return status.cached_database(self.workspace)
 
     def known(self, name: str, *, runnable: bool = False) -> str:
-        jobs.check_name(self.workspace, self.db, name, runnable=runnable)
+        server_limits.check_name(self.workspace, self.db, name, runnable=runnable)
         return name
 
     def runnable(self, name: str) -> str:
-        jobs.check_scenario(self.db, self.known(name, runnable=True), self.budget.caps, {})
+        server_limits.check_scenario(self.db, self.known(name, runnable=True), self.budget.caps, {})
         return name
 
     def begin(
@@ -140,7 +140,7 @@ class Runs(ToolContext):
         max_rollouts: MaxRollouts = None,
     ) -> object:
         """Go on with a run. generations is the new total; the caps are for what it spends from now on."""
-        jobs.check_run(self.db, run_id, self.budget.caps)
+        server_limits.check_run(self.db, run_id, self.budget.caps)
         asked = {"max_usd": max_usd, "max_calls": max_calls, "max_rollouts": max_rollouts}
         return self.begin("resume", run_id, {"run_id": run_id, "gens": generations}, asked)
 
@@ -182,7 +182,7 @@ class Runs(ToolContext):
             raise InputError(f"No campaign {brief(name)!r} is known. They are: {', '.join(files) or 'none'}.")
         campaign, left = read_campaign(self.workspace, files[name]), self.budget.left(self.workspace)
         for entry in campaign.entrants:
-            jobs.check_scenario(self.db, entry.name, self.budget.caps, entry.options)
+            server_limits.check_scenario(self.db, entry.name, self.budget.caps, entry.options)
         asked = {cap: min(own, left.get(cap) or own) for cap, own in vars(campaign.caps).items() if own}
         asked |= {"max_usd": 0.0} if 0 in (campaign.caps.max_usd, left.get("max_usd")) else {}
         return self.begin("campaign", name, {"file": files[name]}, asked)

@@ -50,7 +50,8 @@ def read_records(path: Path, name: str, scenario: Scenario, settings: Settings) 
     names = scenario.options.columns.names if isinstance(scenario, DataScenario) else []
     read = table.read_table(path, names)
     header = [column.casefold() for column in read.header]
-    if not {"strategy", "messages"} & set(header):
+    exported = {"strategy", "messages"} & set(header)
+    if not exported or (exported <= set(map(str.casefold, names)) and "scenario" not in header):
         if not isinstance(scenario, DataScenario):
             raise InputError(f"{read.name} has no strategies. Make it with `autoctx export-training-data`.")
         saved = scenario.options.columns

@@ -19,7 +19,6 @@ from autoctx.runtime.sources.data import (
 )
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import JUDGE, DataOptions
-from autoctx.scenarios.data.rows import grouped
 from autoctx.scenarios.episodes.scenario import stored_spec
 from autoctx.scenarios.judge.judge import TaskSpec
 from autoctx.scenarios.spec import Spec, validated
@@ -110,7 +109,7 @@ def load_spec(db: Database, name: str, found: SpecFile, options: RunOptions) -> 
     data = with_task(replace(data, written_by=spec.written_by), spec)
     if spec.cases:
         notes: list[str] = []
-        return AgentSource(name, plugin, data, without_forgotten(db, grouped(spec.rows), notes), notes)
+        return AgentSource(name, plugin, data, without_forgotten(db, spec.rows, notes), notes)
     refuse_unused(
         options, ("agent", "tools"), f"needs cases, and {found.path} has none: its one output is revised"
     )
