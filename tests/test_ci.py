@@ -487,3 +487,19 @@ def test_with_no_earlier_run_a_prompt_is_sent_as_its_users_code_sends_it(model):
     assert "schema" not in compared.agent
     assert "with a schema of the labels" in autoctx.evaluate(data).agent
     assert "response_format" in model.seen[-1].body
+
+
+@pytest.mark.parametrize(
+    ("new", "fault"),
+    [
+        ('Label {text} as {"label": "red"}.', "a brace that is not doubled"),
+        ('Label {txet} as {{"label": "red"}}.', "{txet} is no input column"),
+    ],
+)
+def test_a_template_that_the_users_code_would_fail_on_does_not_pass(workspace, model, new, fault):
+    Path("a.md").write_text('Label {text} as {{"label": "red"}}.')
+    Path("b.md").write_text(new)
+    with pytest.raises(autoctx.InputError, match=fault):
+        autoctx.compare(rows(8), "a.md", "b.md", fail_if_worse=True)
+    assert model.seen == []
+    assert fault in autoctx.compare(rows(8), "a.md", "b.md").note

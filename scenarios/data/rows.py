@@ -242,7 +242,7 @@ def remarks(table: Table, columns: Columns, cases: Sequence[Case]) -> list[str]:
     if near := [case.unit for case in cases if case.has_twins]:
         notes.append(
             f"{len(near):,} rows of {table.name} are nearly the same as others, "
-            f"and count as {len(set(near)):,}."
+            f"and count as {len(set(near)):,} in a test. That needs no action."
         )
     if columns.expected:
         notes += lone_answers(table.name, _column(_with_replies(table, columns), columns.expected))

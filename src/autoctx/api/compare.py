@@ -14,6 +14,7 @@ from autoctx.api.bundles import bundle_of
 from autoctx.api.contenders import (
     MODEL,
     TOO_FEW,
+    broken_template,
     bundles_of,
     doubt_about,
     prompt_texts,
@@ -93,6 +94,8 @@ def compare(
         named = bundles_of(setup, names, bundle)
         tested, files = list(named.values()), setup.ci_files("compare", junit, markdown, [data, *names])
         with files.told_of_errors():
+            if (broken := broken_template(setup.prepared.scenario, named)) and fail_if_worse:
+                raise InputError(broken)
             with setup.start("compare", tested, data, on_event) as eval_run:
                 offered = eval_run.cases
                 wanted = _guarded(offered, cases, len(names) - 1) if fail_if_worse else offered[:cases]
@@ -116,7 +119,9 @@ def compare(
         len(played),
         eval_run.skipped,
         errors_of([outcome for made in outcomes for outcome in made], eval_run),
-        " ".join(filter(None, [note, doubt_about(eval_run.runner.scenario, tested, outcomes) or missed]))
+        " ".join(
+            filter(None, [note, broken, doubt_about(eval_run.runner.scenario, tested, outcomes) or missed])
+        )
         or None,
         *setup.who(tested),
         spend=eval_run.spend,

@@ -9,6 +9,7 @@ from autoctx.api.evaluate import EvalSetup, instructed
 from autoctx.core.case import Outcome
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps
+from autoctx.core.prompts import format_fault
 from autoctx.core.reach import MODEL as ITS_MODEL
 from autoctx.core.reach import unreached
 from autoctx.core.workspace import Workspace
@@ -115,6 +116,16 @@ def require_model_calls(
     unreachable = isinstance(scenario, AgentScenario) and not scenario.reads_context
     if unreachable and _model_unseen(tested, outcomes):
         raise InputError(NO_OTHER_MODEL)
+
+
+def broken_template(scenario: Scenario, named: Mapping[str, Bundle]) -> str | None:
+    """Name a contender that the user's code could not fill in as it does the first."""
+    (first, theirs), *later = ((name, bundle.of("instructions", "prompt")) for name, bundle in named.items())
+    for name, own in later:
+        for old, new in zip(theirs, own, strict=False):
+            if fault := format_fault(old.text, new.text, scenario.search_rules.columns):
+                return f"Python's `format` fills in {first}, and would fail on {name}: {fault}."
+    return None
 
 
 def untested(named: Mapping[str, Bundle], outcomes: Sequence[Sequence[Outcome]]) -> str | None:

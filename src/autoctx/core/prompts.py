@@ -96,6 +96,24 @@ def filled_in(text: str, cells: Mapping[str, str]) -> str:
     return "".join([*parts, plain(text[done:])]) if parts else text
 
 
+def format_fault(first: str, other: str, columns: Sequence[str]) -> str | None:
+    """Return why `str.format` would fail on the `other` prompt, where it fills a row into the `first`.
+
+    autoctx leaves a stray brace as it is, so no score would show that.
+    """
+
+    def unknown(text: str) -> list[str]:
+        return sorted(name for name in _fields(text) or () if not named_columns([f"{{{name}}}"], columns))
+
+    had = named_columns([first], columns)
+    if not (had and _is_format_string(first)) or unknown(first):
+        return None
+    if _fields(other) is None and any(style == "format" for style, _ in placeholders(other)):
+        return "it has a brace that is not doubled"
+    lost = set(had) - set(named_columns([other], columns))
+    return next((f"{{{name}}} is no input column" for name in unknown(other) if lost), None)
+
+
 def broken(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = ()) -> str | None:
     """Return what a rewrite has done to the parts that must survive, if anything.
 

@@ -6,12 +6,14 @@ words what they mean.
 
 import shlex
 from collections.abc import Iterable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from statistics import fmean
 
 from autoctx.core.case import Attempt
 from autoctx.core.codec import decode
 from autoctx.core.examples import redact_all
+from autoctx.core.limits import read_json
 from autoctx.core.prompts import diff_lines
 from autoctx.core.run import duration
 from autoctx.core.settings import PREFIX
@@ -239,10 +241,19 @@ def scored_attempts(db: Database, run_id: str, bundle: str) -> Attempts:
     return {attempt.case.id: attempt for attempt in made if attempt.outcome.score is not None}
 
 
+def _cells(text: str) -> str:
+    """Return an input of several columns as its texts, which say more in a short line than their names."""
+    with suppress(ValueError):
+        row = read_json(text)
+        if isinstance(row, dict) and all(isinstance(cell, str) for cell in row.values()):
+            return " | ".join(row.values())
+    return text
+
+
 def _quoted(label: str, pairs: Sequence[tuple[Attempt, Attempt]], most: int) -> list[str]:
     answered = [(a.case.input, a.outcome.output, b.outcome.output) for a, b in pairs]
     short = [texts for texts in answered if all(0 < len(answer) <= SHORT_ANSWER for answer in texts[1:])]
     return [
-        f'  {label}: "{brief(text, 45)}" -> {brief(new)}, was {brief(old)}'
+        f'  {label}: "{brief(_cells(text), 60)}" -> {brief(new)}, was {brief(old)}'
         for text, old, new in map(redact_all, short[:most])
     ]
