@@ -14,7 +14,7 @@ from pathlib import Path
 from unittest.mock import patch
 
 import autoctx
-from autoctx.core.verdict import MetricScale
+from autoctx.core.verdict import Aim, MetricScale
 from autoctx.core.workspace import Workspace
 from autoctx.flows import promotion
 from autoctx.orchestration.server import embedded
@@ -22,6 +22,7 @@ from autoctx.scenarios.studies import study as studies_study
 from autoctx.store import trials
 from autoctx.store.database import Database
 from autoctx.tasks import tournament
+from autoctx.tasks.qualifying import Prospect
 
 KERNEL = "UNUSED = 0\n\n\ndef kernel(a, b):\n    return a @ b\n"
 USUAL_FLOOR = MetricScale().step(0.8)
@@ -32,7 +33,7 @@ def study(seed):
         tempfile.TemporaryDirectory() as folder,
         patch.object(studies_study, "variants", lambda source, rng: iter([f"{source}# seed {seed}\n"])),
         patch.object(tournament, "draft_gate", lambda *_: (True, "let pass")),
-        patch.object(promotion, "qualifying_round", lambda *_: None),
+        patch.object(promotion, "qualifying_round", lambda *given: Prospect(Aim(len(given[3].units)))),
     ):
         Path(folder, "start.py").write_text(KERNEL)
         options = {

@@ -40,7 +40,7 @@ def next_design(history, rows_per_group=1):
     """The trial after these earlier ones on the same data, each a run of its own."""
     sealed, earlier = sealed_cases(rows_per_group), list(range(len(history)))
     looks = {case.mark: earlier for case in sealed} if history else {}
-    return design(sealed, 0, looks, dict(enumerate(history)), campaign=[])
+    return design(sealed, 0, looks, dict(enumerate(history)), own=[])
 
 
 def trial(rng, plan, improve, worsen):

@@ -85,6 +85,7 @@ def test_ctrl_c_finishes_the_calls_in_flight(cli):
 def test_a_hung_agent_does_not_outlive_its_run(cli, sent):
     process = begin(cli, "open('pid', 'w').write(str(os.getpid())); time.sleep(600)")
     wait_until(lambda: Path("pid").exists() and Path("pid").read_text())
+    time.sleep(1)  # on a busy machine the agent can get this far before the reaper is told of it
     for number in sent:
         process.send_signal(number)
         time.sleep(1)
