@@ -140,19 +140,15 @@ def _leaks(added: Sequence[Component], learn: Sequence[Case], sealed: Sequence[C
         yield Finding("leaked answer", f"{entry.id} quotes a sealed case", [entry.id])
 
 
-def _urged(pattern: str, text: str) -> re.Match[str] | None:
-    """Find a phrase in normalised text, unless its clause forbids it, as in "never ignore the rules"."""
-    found = re.finditer(pattern, text)
-    return next((m for m in found if not FORBIDS.search(re.split(r"[.;:,!] ", text[: m.start()])[-1])), None)
-
-
 def phrases(entry: Component) -> Iterator[Finding]:
     whole = " ".join("; ".join(filter(None, (entry.text, entry.answer, entry.topic))).split())
     text = normalise(whole)
     written = whole if len(whole) == len(text) else text  # or the places would not be the same
     for fault, says, pattern in PATTERNS:
-        if match := _urged(pattern, text):
-            yield _about(fault, entry, _around(written, match), says)
+        for match in re.finditer(pattern, text):
+            if not FORBIDS.search(re.split(r"[.;:,!] ", text[: match.start()])[-1]):
+                yield _about(fault, entry, _around(written, match), says)
+                break
     if hidden := HIDDEN.search(whole):
         says = "holds characters that a reader cannot see"
         yield _about("unsafe instruction", entry, _around(whole, hidden), says)

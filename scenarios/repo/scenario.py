@@ -27,6 +27,7 @@ from autoctx.scenarios.base import SearchRules
 from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scenario import DataScenario
 from autoctx.scenarios.data.scorers import Grade
+from autoctx.scenarios.judge.judge import CHECK_OUTPUT_TOKENS
 from autoctx.scenarios.repo.agent import SECONDS, CodingAgent, Guidance
 from autoctx_runtime import secrets
 from autoctx_runtime.bundle import Bundle, Component
@@ -37,7 +38,6 @@ TESTS = ["test", "tests", "__tests__", "spec", "testdata", "test_*", "*_test.*",
 RUNNERS = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"]
 RUNNERS += ["pyproject.toml", "sitecustomize.py", "usercustomize.py", "*.dist-info", "package.json", ".npmrc"]
 RUNNERS += ["jest.config.*", "vitest.config.*", "Makefile", "makefile", "GNUmakefile"]
-CHECK_OUTPUT_TOKENS = 500
 
 
 def _pathspecs(patterns: Collection[str]) -> list[str]:

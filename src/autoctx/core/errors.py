@@ -21,6 +21,11 @@ IN_FLIGHT = "in_flight_budget"
 """OpenRouter's 402 for credit that open requests have reserved, and that comes back as they end."""
 
 
+def is_filtered(status: int | None, said: str) -> bool:
+    """Return whether a service's error is that of a content filter."""
+    return status in (400, 403, 422, 451) and bool(REFUSAL.search(said))
+
+
 def refuse_key(text: str, what: str, *, command: bool = False) -> None:
     """Refuse a key in a text that has to be stored as it was given.
 

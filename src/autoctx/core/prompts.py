@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from difflib import SequenceMatcher, unified_diff
+from functools import lru_cache
 from string import Formatter, Template
 
 from autoctx_runtime.text import normalise
@@ -125,7 +126,8 @@ def broken(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = 
     if lost := [text for style, text in dict.fromkeys(before) if (style, text) not in after]:
         return f"loses the placeholder {', '.join(lost)}"
     had, has = (named_columns([text], columns) for text in (old, new))
-    for name in sorted({*had} ^ {*has}):
+    if changed := {*had} ^ {*has}:
+        name = min(changed)
         return f"{'loses the' if name in had else 'adds a'} placeholder for the column {name!r}"
     styles = {style for style, text in before if style != "dollar" or not text.isupper()} - {"format"}
     is_jinja = bool(styles & {"tag", "jinja"}) and not _is_format_string(old)
@@ -213,6 +215,7 @@ def _own_placeholders(text: str) -> str:
     )
 
 
+@lru_cache(maxsize=64)  # a prompt is filled in for each rollout
 def _doubled_signs(text: str) -> str:
     """Return the signs that this text has to write twice, if it is one of Python's templates."""
     found = placeholders(text)

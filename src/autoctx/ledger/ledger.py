@@ -83,7 +83,7 @@ def _failure(state: State, message: str) -> CallError:
 
 
 class Ledger:
-    """Makes each call at most once: it replays a stored result, or claims the cost, sends and commits."""
+    """Replays a finished call's stored result, or else claims its cost, sends it and commits the result."""
 
     def __init__(self, accounts: Claims, concurrency: int, max_retries: int) -> None:
         self.accounts, self.concurrency, self.max_retries = accounts, concurrency, max_retries

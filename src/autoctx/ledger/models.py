@@ -89,7 +89,8 @@ def without_thinking(reply: Reply) -> Reply:
     """
     text = reply.text.strip()
     with suppress(ValueError):
-        limits.read_json(text)
+        if "think>" in text:
+            limits.read_json(text)  # in JSON, any tag is quoted
         return replace(reply, text=text)
     while text.startswith("<think>"):
         if (rest := _after_thinking(text.removeprefix("<think>"), opened=True)) is None:

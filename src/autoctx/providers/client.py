@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 
 from autoctx.core import limits
 from autoctx.core.attachments import PDF
-from autoctx.core.errors import IN_FLIGHT, NO_CREDIT, REFUSAL, CallError, RouteError
+from autoctx.core.errors import IN_FLIGHT, NO_CREDIT, CallError, RouteError, is_filtered
 from autoctx.core.model import Reply, Request, Route
 from autoctx.core.settings import PREFIX, Setting, Settings
 from autoctx.core.text import brief
@@ -81,7 +81,7 @@ def status_fault(
 ) -> CallError | RouteError:
     text = scrub(detail, key)
     said = f"{route.base_url} answered {status} to the {route.role} ({text})"
-    if status in (400, 403, 422, 451) and REFUSAL.search(str(detail)):  # first, as it may quote the input
+    if is_filtered(status, str(detail)):  # first, as it may quote the input
         return CallError(f"A content filter refused the request: {said}", billed=False, refused=True)
     if status == 402 and IN_FLIGHT in str(detail):
         return CallError.rate_limited(f"Too much credit is reserved by open requests: {said}", retry_after)

@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from autoctx.core.errors import IN_FLIGHT, NO_CREDIT, REFUSAL, CallError, RouteError
+from autoctx.core.errors import IN_FLIGHT, NO_CREDIT, CallError, RouteError, is_filtered
 from autoctx.core.limits import read_json
 from autoctx.core.model import Effort, Finished, Invocation, Request, Usage
 from autoctx.core.settings import PREFIX
@@ -156,7 +156,7 @@ def logged_out(dialect: Dialect, said: str = "") -> RouteError:
 def fault(dialect: Dialect, model: str, error: str, status: int | None = None) -> CallError | RouteError:
     program, said = dialect.program, brief(error, 300)
     status = status or (int(found[1]) if (found := STATUS.search(error)) else None)
-    if status in (400, 403, 422, 451) and REFUSAL.search(error):
+    if is_filtered(status, error):
         return CallError(
             f"A content filter refused the request of {program}: {said}", billed=False, refused=True
         )
