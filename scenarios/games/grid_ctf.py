@@ -4,10 +4,11 @@ A case is a seeded board and an opponent. Turned half round a board is the same,
 better ground, and both sides choose moves by the same code.
 """
 
+import math
 import random
-from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache, lru_cache
 
 from autoctx.core.case import Outcome
 from autoctx.core.codec import seeded
@@ -18,16 +19,15 @@ WIDTH, HEIGHT = 18, 9
 CELLS = WIDTH * HEIGHT
 WALL_SHARE = 0.16
 FAR = 999
-
-
-def side_of(cell: int) -> int:
-    return int(cell % WIDTH >= WIDTH // 2)
+SIDE = [int(cell % WIDTH >= WIDTH // 2) for cell in range(CELLS)]
+"""The team in whose half each cell lies."""
 
 
 def mirror(cell: int) -> int:
     return CELLS - 1 - cell
 
 
+@cache
 def _around(cell: int) -> list[int]:
     row, column = divmod(cell, WIDTH)
     steps = ((row, column + 1), (row, column - 1), (row + 1, column), (row - 1, column))
@@ -42,7 +42,7 @@ class Board:
         clear = {flag, base, *_around(flag), *_around(base)}
         while True:
             half = [
-                c for c in range(CELLS) if side_of(c) == 0 and c not in clear and rng.random() < WALL_SHARE
+                c for c in range(CELLS) if SIDE[c] == 0 and c not in clear and rng.random() < WALL_SHARE
             ]
             self.walls = {*half, *map(mirror, half)}
             self.exits = [[n for n in _around(cell) if n not in self.walls] for cell in range(CELLS)]
@@ -53,17 +53,26 @@ class Board:
     def distances(self, origin: int) -> list[int]:
         """Count the steps from `origin` to every cell, round the walls."""
         if origin not in self._distances:
-            steps = [FAR] * CELLS
-            steps[origin] = 0
-            frontier = deque([origin])
-            while frontier:
-                cell = frontier.popleft()
-                for neighbour in self.exits[cell]:
-                    if steps[neighbour] == FAR:
-                        steps[neighbour] = steps[cell] + 1
-                        frontier.append(neighbour)
-            self._distances[origin] = steps
+            self._distances[origin] = self._walk(origin)
         return self._distances[origin]
+
+    def _walk(self, origin: int) -> list[int]:
+        if opposite := self._distances.get(mirror(origin)):
+            return opposite[::-1]
+        steps, frontier, exits = [FAR] * CELLS, [origin], self.exits
+        steps[origin] = 0
+        for cell in frontier:
+            for neighbour in exits[cell]:
+                if steps[neighbour] == FAR:
+                    steps[neighbour] = steps[cell] + 1
+                    frontier.append(neighbour)
+        return steps
+
+
+@lru_cache(maxsize=128)
+def board_of(seed: int) -> Board:
+    """Return a seed's board, with the distances known so far, since both sides of a round play on it."""
+    return Board(seed)
 
 
 UNITS = 4
@@ -112,27 +121,28 @@ class Game:
         return cells
 
     def move(self, unit: Unit, cell: int) -> None:
-        if cell not in self.reach(unit, sprint=True):
-            raise ValueError(f"a unit cannot move from {unit.cell} to {cell}")
         if cell == unit.cell:
             unit.energy = min(FULL_ENERGY, unit.energy + REST_GAIN)
         elif cell not in self.board.exits[unit.cell]:
+            if cell not in self.reach(unit, sprint=True):
+                raise ValueError(f"a unit cannot move from {unit.cell} to {cell}")
             unit.energy -= SPRINT_COST
         unit.cell = cell
         if cell == self.board.flags[1 - unit.team] and not self.carrier(unit.team):
             unit.carrying = True
             self.pickups[unit.team] += 1
             self._note(unit.team, "takes the flag")
-        elif unit.carrying and side_of(cell) == unit.team:
+        elif unit.carrying and SIDE[cell] == unit.team:
             unit.carrying = False
             self.captures[unit.team] += 1
             self._note(unit.team, "captures")
-        self._tag(unit)
+        if unit.can_tag:
+            self._tag(unit)
 
     def _tag(self, unit: Unit) -> None:
         near = (unit.cell, *self.board.exits[unit.cell])
-        intruders = [e for e in self.teams[1 - unit.team] if e.cell in near and side_of(e.cell) == unit.team]
-        if intruders and unit.can_tag:
+        intruders = [e for e in self.teams[1 - unit.team] if e.cell in near and SIDE[e.cell] == unit.team]
+        if intruders:
             caught = max(intruders, key=lambda enemy: enemy.carrying)
             unit.energy -= TAG_COST
             if caught.energy >= DODGE_COST:
@@ -188,37 +198,33 @@ class Team:
         if distance[unit.cell] <= within:
             return unit.cell
         weight = 2 * self.strategy["path_bias"] if wary else 0
-        threats = [board.distances(enemy.cell) for enemy in self.enemies if weight and enemy.can_tag]
-
-        def cost(cell: int) -> float:
-            danger = sum(max(0, 4 - t[cell]) for t in threats) if side_of(cell) != self.side else 0
-            return distance[cell] + weight * danger + self.rng.random() / 2
-
+        threats = [board.distances(enemy.cell) for enemy in self.enemies if enemy.can_tag] if weight else []
         # Wariness may pick a sideways step or a pause, but endless retreat would make every match a draw.
         cells = self.game.reach(unit, sprint)
         if wary and unit.energy == FULL_ENERGY:
             cells = cells[1:]
-        return min((cell for cell in cells if distance[cell] <= distance[unit.cell]), key=cost)
+        best, least = unit.cell, math.inf
+        for cell in cells:
+            if distance[cell] <= distance[unit.cell]:
+                exposed = threats and SIDE[cell] != self.side
+                danger = sum([4 - t[cell] for t in threats if t[cell] < 4]) if exposed else 0
+                if (cost := distance[cell] + weight * danger + self.rng.random() / 2) < least:
+                    best, least = cell, cost
+        return best
 
     def _run_home(self, unit: Unit) -> int:
         return self._step(unit, self.flag, sprint=False, wary=True)
 
     def _raid(self, unit: Unit) -> int:
         keep = FULL_ENERGY * (1 - self.strategy["sprint"])
-        sprint = side_of(unit.cell) != self.side and unit.energy - SPRINT_COST >= keep
+        sprint = SIDE[unit.cell] != self.side and unit.energy - SPRINT_COST >= keep
         return self._step(unit, self.prize, sprint=sprint, wary=True)
 
     def _quarry(self, unit: Unit, post: int, radius: float) -> Unit | None:
-        near = self.game.board.distances(post)
-        intruders = [
-            e for e in self.enemies if side_of(e.cell) == self.side and (e.carrying or near[e.cell] <= radius)
-        ]
-        mine = self.game.board.distances(unit.cell)
-        return (
-            min(intruders, key=lambda e: (not e.carrying, mine[e.cell]), default=None)
-            if unit.can_tag
-            else None
-        )
+        intruders = [e for e in self.enemies if SIDE[e.cell] == self.side] if unit.can_tag else []
+        steps = self.game.board.distances
+        near = [e for e in intruders if e.carrying or steps(post)[e.cell] <= radius]
+        return min(near, key=lambda e: (not e.carrying, steps(unit.cell)[e.cell])) if near else None
 
     def _chase(self, unit: Unit, quarry: Unit) -> int:
         return self._step(unit, quarry.cell, sprint=unit.energy >= TAG_COST + SPRINT_COST, within=1)
@@ -232,14 +238,14 @@ class Team:
         """Waits near the middle, tags what comes close, and raids when the other side is short of units."""
         if quarry := self._quarry(unit, unit.cell, 1 + 2 * self.strategy["chase"]):
             return self._chase(unit, quarry)
-        if side_of(unit.cell) != self.side or sum(enemy.can_tag for enemy in self.enemies) <= 1:
+        if SIDE[unit.cell] != self.side or sum(enemy.can_tag for enemy in self.enemies) <= 1:
             return self._raid(unit)
         middle = self.game.board.distances(self.prize)[self.flag] // 2 + 2
         return self._step(unit, self.prize, sprint=False, within=middle)
 
 
 def play(seed: int, a: Strategy, b: Strategy, watch: Callable[[Game], None] = lambda game: None) -> Game:
-    game = Game(Board(seed))
+    game = Game(board_of(seed))
     teams = [Team(game, side, strategy, seeded("team", seed, side)) for side, strategy in enumerate((a, b))]
     seeded("first", seed).shuffle(teams)
     watch(game)
