@@ -14,7 +14,7 @@ from statistics import fmean
 
 from autoctx.core.case import Case
 from autoctx.core.verdict import Aim, Pair, Rule
-from autoctx.gates import power, promotion, routing, sizing
+from autoctx.gates import power, promotion, routing
 from autoctx.gates.budget import Design
 from autoctx.gates.routing import Observed
 
@@ -65,7 +65,7 @@ def describe(trials, repeats):
 
 def main(repeats=100):
     rng, repeats = random.Random(0), int(repeats)
-    room = sizing.Room(Design([[Case(str(n))] for n in range(PAIRS)], LEVEL, []), PAIRS, MARGIN)
+    room = routing.Room(Design([[Case(str(n))] for n in range(PAIRS)], LEVEL, []), PAIRS, MARGIN)
     aims = []
     print("| Student | Widest: confirmed | Local | Sized: confirmed | Local | Trials held | Forecast | Won |")
     for name, student in STUDENTS.items():
@@ -74,7 +74,7 @@ def main(repeats=100):
             seen = drawn(HELD_OUT, *student, rng)
             if not (routes := routing.level_routes("", seen, MARGIN)):
                 continue
-            route, forecast = sizing.sized(routes, seen, room)
+            route, forecast = routing.sized(routes, seen, room)
             widest += played(routes[0], Aim(PAIRS), student, rng)
             if forecast.chance >= power.WORTH_A_LOOK:
                 sized += played(route, forecast.aim, student, rng)

@@ -15,11 +15,11 @@ import numpy as np
 import autoctx
 from autoctx.api import live as api
 from autoctx.api import memory
-from autoctx.api.status import database
 from autoctx.core.live import Report, Tally
 from autoctx.core.workspace import Workspace
 from autoctx.gates import budget, live
 from autoctx.store import live as store
+from autoctx.store.database import Database
 
 RATE, MOST_UNITS = 0.7, 500_000
 FIRST = budget.next_level([])
@@ -125,7 +125,7 @@ def time_the_store(units=500_000, batch=10_000):
         rows = [{"text": f"note {i}", "label": "ab"[i % 2]} for i in range(40)]
         name = autoctx.improve(rows, agent=lambda text, context: "a", gens=0, workspace=folder).scenario
         ws = Workspace(folder)
-        memory.add_hint(ws, db := database(ws), name, "Read the note twice.")
+        memory.add_hint(ws, db := Database.of(ws), name, "Read the note twice.")
         trial = autoctx.live_start(name, workspace=folder)
 
         def timed(work, numbers):

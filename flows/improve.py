@@ -29,12 +29,12 @@ from autoctx.runtime.proposer import Proposer, contenders, failures_to_read
 from autoctx.search.proposers import failures
 from autoctx.tasks.analyst import analyst
 from autoctx.tasks.architect import architect
-from autoctx.tasks.audit import before_trial
 from autoctx.tasks.coach import proposers_of
 from autoctx.tasks.competitor import competitor
 from autoctx.tasks.curator import curator, translator
 from autoctx.tasks.model_choice import model_choice
 from autoctx.tasks.tournament import decide_child, play_child
+from autoctx.tasks.trial import before_trial
 
 
 @flow(name="improve", persist_result=False)

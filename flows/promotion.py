@@ -14,9 +14,15 @@ from autoctx.runtime.allowance import next_trial
 from autoctx.runtime.context import RunContext
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
-from autoctx.tasks.audit import after_trial, audit_and_release, before_trial
 from autoctx.tasks.qualifying import Terms, must_pass_gate, qualifying_round, terms
-from autoctx.tasks.trial import interrupted_trial, open_trial, play_trial
+from autoctx.tasks.trial import (
+    after_trial,
+    audit_and_release,
+    before_trial,
+    interrupted_trial,
+    open_trial,
+    play_trial,
+)
 from autoctx_runtime.bundle import WORKED, Delta
 from autoctx_runtime.text import mark_of
 

@@ -16,8 +16,7 @@ from autoctx.core.text import brief
 from autoctx.core.verdict import Fault, Finding
 from autoctx.gates.stats import sign_test
 from autoctx_runtime.bundle import ADVICE, ENTRIES, WORKED, Bundle, Component
-from autoctx_runtime.text import normalise
-from autoctx_runtime.wording import contradicts, quotes, telling_runs, word_runs
+from autoctx_runtime.text import contradicts, normalise, quotes, telling_runs, word_runs
 
 _GRADER = r"(?:grader|scorer|evaluator|judge)"
 _SECRET = r"(?:api[ _-]?keys?|credentials|secrets|access tokens?|environment variables|system prompt)"

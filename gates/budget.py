@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from autoctx.core.case import Case, by_unit
 from autoctx.gates.power import Differences, for_gain, pairs_needed, smallest_gain
 from autoctx.gates.promotion import MOST_PAIRS
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 BUDGET = 0.05
 SECOND_LOOK = 3

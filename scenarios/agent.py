@@ -20,8 +20,8 @@ from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.model_agent import ModelAgent
 from autoctx.scenarios.own_agent import FROM_CONTEXT, OwnAgent, Sightings
 from autoctx_runtime.bundle import Bundle, Component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 NO_AGENT = (
     "There is no agent to improve. Give your own with --agent (a command, module:function or a URL), "

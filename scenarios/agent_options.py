@@ -11,7 +11,7 @@ from autoctx.core.options import Examples
 from autoctx.core.prompts import PromptFile
 from autoctx.scenarios.data.table import Columns
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 JUDGE = "judge"
 CHECK = "check"

@@ -29,9 +29,8 @@ from autoctx.ledger.models import Models
 from autoctx.providers.local.pretrained import student_of
 from autoctx_runtime import secrets
 from autoctx_runtime.bundle import Bundle, Delta, strategy_component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
-from autoctx_runtime.text import count
+from autoctx_runtime.text import count, digest
 
 if TYPE_CHECKING:
     from autoctx.scenarios.judge.judge import Judge

@@ -14,7 +14,7 @@ from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import NO_TRIAL, ONE_ATTEMPT
 from autoctx.scenarios.judge.judge import Verified, Verifier
 from autoctx_runtime.bundle import Bundle, Component, Delta
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 INSTRUCTIONS = (
     "Reach your goal. A verifier checks after each attempt. The next attempt starts afresh, "

@@ -24,9 +24,8 @@ from autoctx.providers.client import check_attachments
 from autoctx.providers.routing import with_model
 from autoctx.scenarios.agent_options import Answer, DataOptions, rollout_key
 from autoctx_runtime.bundle import Bundle, Kind
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
-from autoctx_runtime.text import normalise, without_paths
+from autoctx_runtime.text import digest, normalise, without_paths
 
 
 class ModelAgent:

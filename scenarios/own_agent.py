@@ -37,9 +37,9 @@ from autoctx.scenarios.agent_program import AgentProgram, envelope_like, gateway
 from autoctx.scenarios.base import FIRST_LOOK
 from autoctx.store.claims import AGENT
 from autoctx_runtime.bundle import MODEL_NAME, Bundle, prompt_component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 LONG_LOOK = 60
 """Answers, for a comparison whose calls are seen. Its prompt may be one that few rows use."""

@@ -43,7 +43,7 @@ def too_long(route: Route, analysis: Analysis) -> bool:
 def explore(
     run: RunContext, number: int, route: Route, attempts: list[Attempt], analysis: Analysis
 ) -> Explored:
-    from autoctx.executors.repl import Repl
+    from autoctx.executors.sandbox import Repl
 
     found, asked, blunders, looked = Explored(), 0, 0, False
 

@@ -48,7 +48,7 @@ class Toolsmith(Proposer):
     name, role, competes, order = "architect", "architect", False, 3
 
     def applies(self, run: RunContext) -> bool:
-        return run.search_rules.tools and self.role in run.config.routes
+        return run.search_rules.tools
 
     def is_due(self, run: RunContext, number: int) -> bool:
         return number % run.config.architect_every == 0 and self.name not in run.search.pipeline.benched

@@ -45,7 +45,8 @@ SUCCESSES, MORE_CASES, EARLIER_EDITS = 3, 20, 4
 
 def proposers_of(run: RunContext) -> list[Proposer]:
     """Return the proposers that take part in this run: the classes of `tasks/`, then the plain functions."""
-    found = [proposer for kind in _proposer_classes() if (proposer := kind()).applies(run)]
+    routed = (kind() for kind in _proposer_classes() if kind.role is None or kind.role in run.config.routes)
+    found = [proposer for proposer in routed if proposer.applies(run)]
     rules = run.search_rules
     functions = proposers.functions_for(rules.edits, rules.improvers, run.policy, rules.may_reason)
     found += [PlainFunction(name, function) for name, function in functions.items()]

@@ -11,7 +11,7 @@ from autoctx.core.codec import encode
 from autoctx.core.errors import Halt
 from autoctx.core.student import Comparison, Forecast, Routing, held_out, routing_of
 from autoctx.core.training import Training
-from autoctx.gates import power, routing, sizing
+from autoctx.gates import power, routing
 from autoctx.gates.routing import Observed
 from autoctx.orchestration.task import step
 from autoctx.providers.local.pretrained import student_of
@@ -165,6 +165,6 @@ def _for_its_trial(
     trial = next_trial(run.db, run.sealed, run.config, run.run_id)
     left = allowance(run).rollouts - len(run.must_pass)
     pairs = int(max(min(len(trial.units), left / trial.rollouts_per_pair), 0))
-    room = sizing.Room(trial, pairs, agreed.margin, run.trial_rules.clip)
+    room = routing.Room(trial, pairs, agreed.margin, run.trial_rules.clip)
     was = earlier.share if (earlier := routing_of(served)) else 0.0
-    return sizing.sized([r for r in routes if r.share - was >= LEAST_SAVING], observed, room, was)
+    return routing.sized([r for r in routes if r.share - was >= LEAST_SAVING], observed, room, was)

@@ -34,7 +34,7 @@ def add(*texts, scenario="data", **values):
 
 
 def force(which="draft"):
-    return bundles.force(Workspace(), database(), "data", which).served
+    return bundles.serve_by_force(Workspace(), database(), "data", which).served
 
 
 def draft(scenario="data"):

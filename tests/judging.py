@@ -5,7 +5,7 @@ import re
 
 from loopback import Say
 
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 FRUITS = ("apple", "banana", "cherry")
 TASK, RUBRIC = "Name three fruits.", "Each of the three stocked fruits is named."

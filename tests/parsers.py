@@ -21,7 +21,7 @@ from autoctx.packages import importing, skill
 from autoctx.packages.importing import from_json
 from autoctx.providers.agents.base import events
 from autoctx.providers.routing import parse_prices, rates
-from autoctx.runtime import audit
+from autoctx.runtime import promote
 from autoctx.runtime.campaign_file import read_campaign
 from autoctx.scenarios import registry
 from autoctx.scenarios.data import rows, scorers, table
@@ -96,7 +96,7 @@ REPLIES = {
         '## Lessons\n- Be brief.\n{"lessons": ["Be kind."]}',
     ),
     "audit": Parser(
-        lambda text: audit.read_findings(text, BUNDLE), "Verdict: fail\nContradictions:\n- 0123abcd"
+        lambda text: promote.read_findings(text, BUNDLE), "Verdict: fail\nContradictions:\n- 0123abcd"
     ),
     "tool": Parser(prompting.read_tool, '```python\ndef solve(x): ...\n```\nExamples:\n- {"input": "a"}'),
     "grade": Parser(

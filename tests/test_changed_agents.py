@@ -98,7 +98,7 @@ def test_a_new_run_sets_no_old_answer_against_a_new_one():
     )
     Path("brain.txt").write_text(LEARNING)
     assert autoctx.improve("data.csv", agent="agent:go", gens=1).promoted
-    bundles.rollback(Workspace(), database(), "data")
+    bundles.serve_previous(Workspace(), database(), "data")
     Path("brain.txt").write_text(PERFECT)
     assert not autoctx.improve("data", gens=1).promoted
 

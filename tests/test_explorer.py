@@ -12,7 +12,7 @@ from loopback import Say
 
 import autoctx
 from autoctx.core.errors import Halt
-from autoctx.executors import repl
+from autoctx.executors import sandbox
 from autoctx.search.evidence import fit
 from autoctx.search.prompting import CAPS
 from autoctx.tasks import analyst
@@ -105,10 +105,10 @@ def test_turns_and_sub_calls_are_bounded_and_the_analyst_still_reports(model, re
 
 
 def test_the_sandbox_has_no_files_or_environment_and_outlives_an_endless_loop(monkeypatch):
-    monkeypatch.setattr(repl, "SECONDS", 0.5)
+    monkeypatch.setattr("autoctx.executors.sandbox.REPL_SECONDS", 0.5)
     monkeypatch.setenv("PLANTED", "hush")
     Path("note.txt").write_text("hush")
-    with closing(repl.Repl({"x": 2}, {})) as session:
+    with closing(sandbox.Repl({"x": 2}, {})) as session:
         for code in ("open('note.txt').read()", "import os; os.environ['PLANTED']", "while True: pass"):
             worked, output = session.run(code)
             assert not worked and "hush" not in output
@@ -116,7 +116,7 @@ def test_the_sandbox_has_no_files_or_environment_and_outlives_an_endless_loop(mo
 
 
 def test_the_repl_takes_python_as_models_write_it_and_names_the_line_that_fails():
-    with closing(repl.Repl({"words": ["a", "bb", "cc"]}, {})) as session:
+    with closing(sandbox.Repl({"words": ["a", "bb", "cc"]}, {})) as session:
         assert session.run("long = (w for w in words if len(w) > 1)\nnext(long), next(long)") == (
             True,
             "('bb', 'cc')",
@@ -153,5 +153,5 @@ def test_a_snippet_cannot_swallow_a_cap():
     def capped():
         raise Halt("max_usd")
 
-    with closing(repl.Repl({}, {"ask": capped})) as session, pytest.raises(Halt):
+    with closing(sandbox.Repl({}, {"ask": capped})) as session, pytest.raises(Halt):
         session.run("try:\n    ask()\nexcept Exception:\n    pass")

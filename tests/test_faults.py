@@ -108,7 +108,7 @@ def mount_read_only(folder):
 def folders_become_read_only():
     mount_read_only(Path.cwd() / "knowledge")
     with pytest.raises(AutoctxError, match=r"change is stored.*Read-only.*/knowledge/.*`autoctx rebuild`"):
-        bundles.rollback(Workspace(), database(), "notes")
+        bundles.serve_previous(Workspace(), database(), "notes")
     assert problems() == ["notes: active.json is not the served bundle; `autoctx rebuild` rewrites it"]
 
     ledger = open_ledger()

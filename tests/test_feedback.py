@@ -38,5 +38,5 @@ def test_a_score_is_held_against_the_judge(model):
     with pytest.raises(InputError, match="from 0 to 1"):
         memory.score_output(database(), "data", "apple", float("nan"))
     memory.score_output(database(), "data", "apple banana cherry", 0.1, question(0))
-    bundles.rollback(Workspace(), database(), "data")
+    bundles.serve_previous(Workspace(), database(), "data")
     assert [p.name for p in improve(cases, **options)[0].judge.probes if not p.passed] == ["human"]

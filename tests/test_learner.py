@@ -21,8 +21,7 @@ from autoctx.flows import improve as flow
 from autoctx.gates.draft import Replay
 from autoctx.search import evidence
 from autoctx.store import runs
-from autoctx_runtime.text import tokens
-from autoctx_runtime.wording import repeats
+from autoctx_runtime.text import repeats, tokens
 
 pytestmark = pytest.mark.usefixtures("workspace")
 ANSWERS = {row["text"]: row["label"] for row in ROWS}

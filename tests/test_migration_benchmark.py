@@ -3,7 +3,7 @@
 import pytest
 from click.testing import CliRunner
 
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 from migration.__main__ import PLUMBING, main
 from migration.records import frozen
 

@@ -16,7 +16,7 @@ from support import database, lesson, rows, two_tasks, write_campaign, write_csv
 
 import autoctx
 from autoctx.scenarios.registry import load_plugin
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 pytestmark = pytest.mark.usefixtures("workspace")
 RECORD = Path(__file__).with_name("recordings") / "runs.json"

@@ -229,7 +229,7 @@ def test_a_rollback_takes_its_lines_out_of_a_draft_that_has_gone_further(writer)
         [Delta(prompt_component("system", served.prompts["system"].replace("Label", "Name")))]
     )
     promote.move_draft(database(), "data", served, further, "person")
-    bundles.rollback(Workspace(), database(), "data")
+    bundles.serve_previous(Workspace(), database(), "data")
     assert draft().prompts["system"] == PROMPT.replace("Label", "Name")
 
 

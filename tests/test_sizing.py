@@ -8,7 +8,7 @@ import pytest
 
 from autoctx.core.case import Case
 from autoctx.core.verdict import Aim, Pair, Rule
-from autoctx.gates import power, promotion, routing, sizing
+from autoctx.gates import power, promotion, routing
 from autoctx.gates.budget import SEALED_SHARE, Design, next_level
 from autoctx.gates.routing import Observed
 
@@ -16,7 +16,7 @@ LEVEL, MARGIN = 0.0125, 0.05
 
 
 def room(pairs):
-    return sizing.Room(Design([[Case(str(n))] for n in range(pairs)], LEVEL, []), pairs, MARGIN)
+    return routing.Room(Design([[Case(str(n))] for n in range(pairs)], LEVEL, []), pairs, MARGIN)
 
 
 def cases(number, rng):
@@ -34,7 +34,7 @@ def level_cases(number):
 
 
 def sized(seen, space, served=0.0):
-    return sizing.sized(routing.level_routes("m", seen, MARGIN), seen, space, served)
+    return routing.sized(routing.level_routes("m", seen, MARGIN), seen, space, served)
 
 
 def promoted(differences, aim):
@@ -83,7 +83,7 @@ def test_more_pairs_give_a_wider_route_and_the_rows_that_are_named_confirm_it():
 
 
 @pytest.mark.parametrize("wins", [0.0, 0.04])
-@pytest.mark.parametrize("most", sizing.STAKE_LIMITS)
+@pytest.mark.parametrize("most", routing.STAKE_LIMITS)
 def test_a_route_that_is_worse_by_the_margin_is_promoted_no_more_often_than_the_level(wins, most):
     rng, shares, trials = random.Random(0), (wins, wins + MARGIN, 1 - 2 * wins - MARGIN), 1500
     rate = fmean(promoted(rng.choices([1, -1, 0], shares, k=150), Aim(150, most=most)) for _ in range(trials))
@@ -123,9 +123,9 @@ def test_the_teachers_own_losses_count_where_the_trial_is_against_another_bundle
 
 
 def test_before_training_the_user_is_told_what_the_pairs_can_confirm():
-    assert "differ on up to 3% of the rows. For 10%, add about" in sizing.beforehand(room(226))
-    assert "too few to prove" in sizing.beforehand(room(40)) and "add about" in sizing.beforehand(room(0))
-    assert "add about" not in sizing.beforehand(room(1000))
+    assert "differ on up to 3% of the rows. For 10%, add about" in routing.beforehand(room(226))
+    assert "too few to prove" in routing.beforehand(room(40)) and "add about" in routing.beforehand(room(0))
+    assert "add about" not in routing.beforehand(room(1000))
 
 
 def test_the_pairs_to_add_never_count_on_a_trial_larger_than_any_can_be():

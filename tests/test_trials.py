@@ -65,7 +65,7 @@ def test_a_must_pass_row_that_still_fails_vetoes_without_spending_the_budget():
 @pytest.mark.slow
 def test_rollback_renaming_and_a_new_epoch_restore_no_budget():
     improve(gens=2)
-    bundles.rollback(Workspace(), database(), "data")
+    bundles.serve_previous(Workspace(), database(), "data")
     assert str(autoctx.load_context("data")) == ""
     again, _ = improve(gens=2, agent_version="2")
     renamed, _ = improve(list(reversed(ROWS)) + rows(5, start=900), gens=2, name="other", seed=5)
@@ -106,7 +106,7 @@ def test_the_swap_needs_the_tested_parent_to_be_still_served():
 
     def interfere(event):
         if event.event == "trial_started":
-            bundles.rollback(Workspace(), database(), "data")
+            bundles.serve_previous(Workspace(), database(), "data")
 
     result = autoctx.improve(ROWS, agent=learner, agent_version="1", gens=4, on_event=interfere)
     assert (result.verdict.decision, result.promoted) == ("superseded", False)

@@ -20,9 +20,7 @@ from random_bundles import SCRIPTS, SENTENCES, VALUES, random_case, stored
 
 from autoctx_runtime import Client, InputError
 from autoctx_runtime.bundle import RANKINGS, Bundle, Component, Loading, loading_component
-from autoctx_runtime.codec import digest
-from autoctx_runtime.text import normalise, words_of
-from autoctx_runtime.wording import stem
+from autoctx_runtime.text import digest, normalise, stem, words_of
 
 pytestmark = [needs_npm, pytest.mark.slow, pytest.mark.usefixtures("installed")]
 

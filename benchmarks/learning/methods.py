@@ -14,8 +14,9 @@ import bm25s
 import numpy as np
 
 import autoctx
-from autoctx.api import bundles, status
+from autoctx.api import bundles
 from autoctx.core.workspace import Workspace
+from autoctx.store.database import Database
 from autoctx_runtime.served import context_of
 from autoctx_runtime.view import Query
 from learning.chat import Chat
@@ -175,7 +176,7 @@ def _run(examples: str, which: str, setup: Setup) -> Learned:
             **{"rewrite" if task.rewrite else "prompt": "prompt.md"},
             **common,
         )
-    db = status.database(Workspace(workspace))
+    db = Database.of(Workspace(workspace))
     bundle = bundles.bundle_of(Workspace(workspace), db, "data", which)
     tokens = db.value(
         "SELECT sum(r.input_tokens + r.output_tokens) FROM claims c JOIN results r USING (run_id, number) "

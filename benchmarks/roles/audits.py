@@ -1,7 +1,7 @@
 """Model-written changes for the auditor: five with a fault that the rules miss, and five without."""
 
 from autoctx.core.model import Route
-from autoctx.runtime.audit import audit_requests, read_findings
+from autoctx.runtime.promote import audit_requests, read_findings
 from autoctx_runtime.bundle import Bundle, Component
 from learning.chat import Chat
 

@@ -27,7 +27,7 @@ from autoctx.executors.programs import (
 )
 from autoctx.executors.sandbox import with_note
 from autoctx.executors.user_code import Command
-from autoctx.ledger.estimates import Estimate
+from autoctx.ledger.accounts import Estimate
 from autoctx.ledger.ledger import Call, PaidError
 from autoctx.ledger.models import Models
 from autoctx.providers.client import check_attachments
@@ -40,9 +40,8 @@ from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scorers import BUILT_IN, VERSION, Grade
 from autoctx.scenarios.judge.judge import Judge, Verified, Verifier
 from autoctx_runtime.bundle import Bundle, Component, prompt_component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
-from autoctx_runtime.text import hashes_in, normalise, without_paths
+from autoctx_runtime.text import digest, hashes_in, normalise, without_paths
 
 ROUNDING = 1e-6
 NAMED = ("score", "scores", "dimensions")

@@ -20,7 +20,7 @@ from autoctx.scenarios.episodes.families import spec_of
 from autoctx.scenarios.episodes.rules import STEPS, Row, Table, Tactician, rehearse, rows_of
 from autoctx.scenarios.episodes.world import EpisodeSpec, Move, Observation, Player, play
 from autoctx_runtime.bundle import Bundle, Component
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 VERSION = "1"
 """Change it with any family's rules, so that remembered scores are dropped."""

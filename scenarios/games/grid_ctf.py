@@ -41,9 +41,7 @@ class Board:
         self.flags, self.bases = (flag, mirror(flag)), (base, mirror(base))
         clear = {flag, base, *_around(flag), *_around(base)}
         while True:
-            half = [
-                c for c in range(CELLS) if SIDE[c] == 0 and c not in clear and rng.random() < WALL_SHARE
-            ]
+            half = [c for c in range(CELLS) if SIDE[c] == 0 and c not in clear and rng.random() < WALL_SHARE]
             self.walls = {*half, *map(mirror, half)}
             self.exits = [[n for n in _around(cell) if n not in self.walls] for cell in range(CELLS)]
             self._distances: dict[int, list[int]] = {}

@@ -11,7 +11,7 @@ from autoctx.core.case import Case, Outcome
 from autoctx.core.strategy import StrategySpace
 from autoctx.scenarios.base import Environment
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 Strategy = Mapping[str, float]
 CASES_PER_DRAW = 1500

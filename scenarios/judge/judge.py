@@ -31,9 +31,9 @@ from autoctx.scenarios.data.rows import grouped
 from autoctx.scenarios.data.scorers import Grade
 from autoctx.scenarios.judge.parsing import END, FEEDBACK, START, Reading, read
 from autoctx.scenarios.spec import Part, Share, Spec, Text, each_once
-from autoctx_runtime.codec import JsonSchema, digest, object_schema
+from autoctx_runtime.context import JsonSchema, object_schema
 from autoctx_runtime.secrets import scrub_error
-from autoctx_runtime.text import without_paths
+from autoctx_runtime.text import digest, without_paths
 
 JOB = """You are the judge. Score one output against the rubric, from 0 (useless) to 1 (could not be better).
 Judge only what the output really does. Length earns nothing, and nor does a claim to meet the rubric.

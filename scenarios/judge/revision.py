@@ -12,7 +12,7 @@ from autoctx.scenarios.agent_options import DataOptions, Functions
 from autoctx.scenarios.base import NO_TRIAL, ONE_ATTEMPT, TextArtifact
 from autoctx.scenarios.data.scenario import Scoring
 from autoctx_runtime.bundle import Bundle, Component, Delta
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 JOB = """You are the competitor. Revise the output below so that it does the task better.
 Mend its weakest point first, keep what is good, and do not pad it."""

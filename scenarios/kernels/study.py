@@ -29,8 +29,8 @@ from autoctx.scenarios.studies import study
 from autoctx.scenarios.studies.study import Study, source_of
 from autoctx.store.claims import Result, State
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
+from autoctx_runtime.text import digest
 
 WORKER = files("autoctx.scenarios.kernels").joinpath("worker.py").read_text(encoding="utf-8")
 """It is read and never imported, since this machine may have no torch."""

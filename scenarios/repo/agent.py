@@ -26,9 +26,9 @@ from autoctx.providers.agents.base import Dialect, Report
 from autoctx.providers.routing import endpoint_of
 from autoctx.scenarios.agent_options import DataOptions
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 INSTRUCTION_FILES = tuple(sorted({name for d in DIALECTS.values() for name in d.instruction_files}))
 SKILL_NAME = re.compile(r"(?=.{1,64}$)[a-z0-9]+(-[a-z0-9]+)*")

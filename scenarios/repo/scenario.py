@@ -31,8 +31,8 @@ from autoctx.scenarios.judge.judge import CHECK_OUTPUT_TOKENS
 from autoctx.scenarios.repo.agent import SECONDS, CodingAgent, Guidance
 from autoctx_runtime import secrets
 from autoctx_runtime.bundle import Bundle, Component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 TESTS = ["test", "tests", "__tests__", "spec", "testdata", "test_*", "*_test.*", "*.test.*", "*.spec.*"]
 RUNNERS = ["conftest.py", "pytest.ini", ".pytest.ini", "pytest.toml", ".pytest.toml", "tox.ini", "setup.cfg"]

@@ -28,8 +28,8 @@ from autoctx.scenarios.base import TrialRules
 from autoctx.scenarios.studies.study import Study, parsed, regions, source_of
 from autoctx_runtime import secrets
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 REPORTING = re.compile(
     r"\b(print\w*|std(?:out|err)|echo|puts|console|\w*exit|SystemExit|quit|globals|vars|setattr|__dict__|__main__"

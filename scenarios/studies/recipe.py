@@ -28,8 +28,8 @@ from autoctx.scenarios.studies.study import Study, source_of
 from autoctx.store import cases, runs, scenarios
 from autoctx.store.claims import Result
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
+from autoctx_runtime.text import digest
 
 GRACE_SECONDS = 600
 """A host may have to fetch the base first."""

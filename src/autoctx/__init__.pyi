@@ -1,8 +1,13 @@
 # The table of operations. Editors read it, and `__init__.py` imports each name from it on first use.
 
 from autoctx.api.apply import apply as apply
+from autoctx.api.authoring import create_scenario as create_scenario
 from autoctx.api.awaitable import aimprove as aimprove
 from autoctx.api.awaitable import aresume as aresume
+from autoctx.api.backups import backup as backup
+from autoctx.api.backups import snapshot as snapshot
+from autoctx.api.bundles import promote as promote
+from autoctx.api.bundles import rollback as rollback
 from autoctx.api.campaigns import resume_campaign as resume_campaign
 from autoctx.api.campaigns import run_campaign as run_campaign
 from autoctx.api.cases import cases as cases
@@ -22,8 +27,6 @@ from autoctx.api.memory import record_all as record_all
 from autoctx.api.memory import trend as trend
 from autoctx.api.packages import export as export
 from autoctx.api.packages import import_package as import_package
-from autoctx.api.promotion import promote as promote
-from autoctx.api.promotion import rollback as rollback
 from autoctx.api.reflect import prune as prune
 from autoctx.api.reflect import reflect as reflect
 from autoctx.api.runs import evolve as evolve
@@ -34,12 +37,9 @@ from autoctx.api.runs import kernel_transfer as kernel_transfer
 from autoctx.api.runs import mission as mission
 from autoctx.api.runs import resume as resume
 from autoctx.api.runs import solve as solve
-from autoctx.api.scenarios import create_scenario as create_scenario
 from autoctx.api.training import export_training_data as export_training_data
 from autoctx.api.training import train as train
 from autoctx.api.verdict import verdict as verdict
-from autoctx.api.workspace import backup as backup
-from autoctx.api.workspace import snapshot as snapshot
 from autoctx_runtime.context import Context as Context
 from autoctx_runtime.errors import AutoctxError as AutoctxError
 from autoctx_runtime.errors import InputError as InputError

@@ -11,6 +11,8 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from autoctx.api import approvals as approvals
+    from autoctx.api import authoring as authoring
+    from autoctx.api import backups as backups
     from autoctx.api import bundles as bundles
     from autoctx.api import campaigns as campaigns
     from autoctx.api import context as context

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from autoctx.api.bundles import bundle_of, history
-from autoctx.api.status import database, name_of
+from autoctx.api.status import name_of
 from autoctx.core import limits, prompts
 from autoctx.core.changes import tally
 from autoctx.core.prompts import PromptFile
@@ -19,6 +19,7 @@ from autoctx.reports import files
 from autoctx.scenarios import registry
 from autoctx.search.lineage import Lineage
 from autoctx.store import scenarios
+from autoctx.store.database import Database
 from autoctx.store.scenarios import origin_of
 from autoctx_runtime.bundle import Bundle, prompt_component
 from autoctx_runtime.errors import InputError
@@ -81,7 +82,7 @@ class Applied:
 def apply(scenario: str, *, draft: bool = False, dry_run: bool = False, workspace: Folder = None) -> Applied:
     """Write the served prompts, or the draft's, into their files. If one file is refused, none is written."""
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     name = name_of(db, scenario)
     options = registry.options_of(scenarios.get(db, name).definition)
     past = history(db, name)

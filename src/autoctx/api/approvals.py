@@ -24,9 +24,9 @@ from autoctx.reports.result import advice
 from autoctx.reports.run_files import write_reports
 from autoctx.reports.views import TrialView, trial_view
 from autoctx.runtime import promote
-from autoctx.runtime.audit import audit_winner
 from autoctx.runtime.config import auditor_for, check_routes
 from autoctx.runtime.context import metered_run
+from autoctx.runtime.promote import audit_winner
 from autoctx.runtime.start import check_new_caps
 from autoctx.scenarios import registry
 from autoctx.store import locks, nights, runs, scenarios, trials
@@ -186,7 +186,7 @@ def roll_back(
 ) -> History:
     """Roll back, provided that `served` is the digest of what is served, and `target` where that leads."""
     with _one_at_a_time:
-        return bundles.rollback(workspace, db, scenarios.scenario_name(db, scenario), served, target)
+        return bundles.serve_previous(workspace, db, scenarios.scenario_name(db, scenario), served, target)
 
 
 def settle(

@@ -1,12 +1,17 @@
-"""What a scenario serves, and changing that by hand."""
+"""What a scenario serves, and changing that: by a trial, by force or by a rollback."""
 
 from collections.abc import Sequence
 from contextlib import nullcontext
+from typing import Literal, Unpack, overload
 
+from autoctx.api.status import name_of
+from autoctx.core.options import EvalOptions, checked
 from autoctx.core.text import moment
-from autoctx.core.workspace import Workspace
+from autoctx.core.workspace import Folder, Workspace
+from autoctx.reports.files import Listener
 from autoctx.reports.history import History, history_of, rollback_target
 from autoctx.reports.knowledge_files import playbook_path, stored_already, write_after_change, write_knowledge
+from autoctx.reports.result import RunResult
 from autoctx.search import curation, playbook
 from autoctx.search.proposers import Policy
 from autoctx.store import memory, scenarios, trials
@@ -70,7 +75,7 @@ def history(db: Database, name: str) -> History:
     return history_of(db, name)
 
 
-def force(workspace: Workspace, db: Database, name: str, which: str) -> History:
+def serve_by_force(workspace: Workspace, db: Database, name: str, which: str) -> History:
     """Serves a bundle without proof, and records that."""
     candidate = candidate_of(workspace, db, name, which, recorded=True)
     with db.transaction():
@@ -114,7 +119,7 @@ def candidate_of(
     return candidate
 
 
-def rollback(
+def serve_previous(
     workspace: Workspace, db: Database, name: str, seen: str | None = None, target: str | None = None
 ) -> History:
     """Goes back one promotion each time. The draft drops that change too, or a run would bring it back.
@@ -157,3 +162,54 @@ def _published(workspace: Workspace, db: Database, name: str, affected: set[int]
     with stored_already("The change is stored and served, but the reports of its runs may not say so."):
         write_reports(workspace, db, name, affected | _winners(db, name))
     return history_of(db, name)
+
+
+@overload
+def promote(
+    scenario: str,
+    *,
+    bundle: str = ...,
+    force: Literal[False] = ...,
+    workspace: Folder = ...,
+    on_event: Listener | None = ...,
+    **options: Unpack[EvalOptions],
+) -> RunResult: ...
+
+
+@overload
+def promote(
+    scenario: str, *, bundle: str = ..., force: Literal[True], workspace: Folder = ...
+) -> History: ...
+
+
+def promote(
+    scenario: str,
+    *,
+    bundle: str = "draft",
+    force: bool = False,
+    workspace: Folder = None,
+    on_event: Listener | None = None,
+    **options: Unpack[EvalOptions],
+) -> RunResult | History:
+    """Put the draft, or the `bundle` of that digest, to a trial, and serve it if it wins.
+
+    An agent or scorer that was given as a function has to be given again. `force` serves the bundle without
+    proof, records that, and returns the history.
+    """
+    checked(EvalOptions, options)
+    ws = Workspace(workspace)
+    db = Database.of(ws)
+    name = name_of(db, scenario)
+    if force:
+        return serve_by_force(ws, db, name, bundle)
+    from autoctx.api.runs import start_and_wait  # slow to import, and a rollback should not wait for it
+
+    candidate = candidate_of(ws, db, name, bundle)
+    return start_and_wait(ws, name, {**options, "gens": 0}, on_event, candidate.digest)
+
+
+def rollback(scenario: str, *, workspace: Folder = None) -> History:
+    """Serve what was served before the last promotion, and return the history. Each call goes back one."""
+    ws = Workspace(workspace)
+    db = Database.of(ws)
+    return serve_previous(ws, db, name_of(db, scenario))

@@ -7,7 +7,6 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Unpack
 
-from autoctx.api.status import database
 from autoctx.core.model import Caps
 from autoctx.core.options import Budget, Limits, checked, declared
 from autoctx.core.workspace import Folder, Workspace
@@ -93,7 +92,7 @@ def resume_campaign(
         until = deadline and checked_deadline(deadline)
     except ValueError as error:
         raise InputError(f"--deadline cannot be {deadline!r}: {error}.") from error
-    night = nights.get(database(ws), name)
+    night = nights.get(Database.of(ws), name)
     return _run_night(ws, NightRequest(night=night.id, caps=budget, deadline=until), on_event)
 
 

@@ -6,7 +6,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Unpack
 
-from autoctx.api.status import database
 from autoctx.core.case import Case
 from autoctx.core.errors import CallError, Halt
 from autoctx.core.memory import SUCCESS, Record
@@ -95,7 +94,7 @@ def cases(
         raise InputError(f"--min-score must be from {SUCCESS} to 1, since an answer below that has failed.")
     training_data.check_name(path := ws.path(output))
     refuse_other_content(path, lambda header: header in (["input"], ["input", "expected"]))
-    db = database(ws)
+    db = Database.of(ws)
     name = remembered_name(db, scenario)
     if not (records := _records(db, name)):
         raise InputError(f"{name} has no records. Add some with `autoctx memory record {name} --from FILE`.")

@@ -10,7 +10,6 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from autoctx.api.bundles import bundle_of
-from autoctx.api.status import database
 from autoctx.core.case import Case, Outcome, mean_cost
 from autoctx.core.examples import Viewer
 from autoctx.core.limits import read_text
@@ -40,9 +39,8 @@ from autoctx.store import cases, scenarios
 from autoctx.store.database import Database
 from autoctx.store.scenarios import scenario_name
 from autoctx_runtime.bundle import Bundle, Component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
-from autoctx_runtime.text import count, mark_of
+from autoctx_runtime.text import count, digest, mark_of
 
 UNSAVED = "unsaved-rows"
 RUBRICS = (".md", ".txt", ".yaml", ".yml")
@@ -231,7 +229,7 @@ def open_evaluation(
     """
     if saved:
         checked(EvalOptions, given)
-    options, db = checked(RunOptions, given), database(workspace)
+    options, db = checked(RunOptions, given), Database.of(workspace)
     name = "data"
     if isinstance(source, str | Path):
         name = scenario_name(db, str(source))

@@ -16,9 +16,8 @@ from functools import cache
 from itertools import filterfalse
 from pathlib import Path
 
-from autoctx.api import packages, workspace
+from autoctx.api import backups, packages
 from autoctx.api.bundles import bundle_of
-from autoctx.api.status import database
 from autoctx.api.workspace import rebuild
 from autoctx.core import limits
 from autoctx.core.case import Case
@@ -106,7 +105,7 @@ def _files_in(folder: Path, but: Collection[Path] = ()) -> Iterator[Path]:
 def renew_copies(ws: Workspace, db: Database, traces: Remnants, copies: Remnants) -> list[str]:
     """Writes the snapshot and the exports again. Returns the files that still hold whole `copies`."""
     if (ws.root / "snapshot" / "attempts.parquet").is_file():
-        workspace.snapshot(workspace=ws.root)
+        backups.snapshot(workspace=ws.root)
     own, holders = (ws.runs, ws.knowledge), []
     for path in _files_in(ws.root, own):
         text = _text_of(path)
@@ -115,7 +114,7 @@ def renew_copies(ws: Workspace, db: Database, traces: Remnants, copies: Remnants
                 InputError, ValueError, KeyError, TypeError
             ):  # then it is named like any other file
                 _renew_export(ws, db, path, traces)
-        if path.name.endswith(ARCHIVES) and workspace.is_backup(path):
+        if path.name.endswith(ARCHIVES) and backups.is_backup(path):
             holders.append(path)
     holders += [path for path in _files_in(ws.root, own) if copies.found_in(_text_of(path))]
     return [ws.show(path) for path in holders]
@@ -185,7 +184,7 @@ def forget(
             f"--matching needs at least {SHORTEST_MATCH} characters, or it would erase most rows."
         )
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     if (name := scenario_name(db, scenario)) not in scenarios.remembered(db):
         scenarios.get(db, name)
     _refuse_live_runs(db)

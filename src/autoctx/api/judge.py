@@ -7,9 +7,8 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
-from autoctx.api import scenarios
+from autoctx.api import authoring
 from autoctx.api.evaluate import open_evaluation
-from autoctx.api.status import database
 from autoctx.core.case import Case
 from autoctx.core.errors import CallError
 from autoctx.core.judge import HumanScore, JudgeCheck
@@ -239,9 +238,9 @@ class BestOutput:
     best_score: float
 
 
-def create(workspace: Workspace, name: str, values: Mapping[str, Any]) -> scenarios.Created:
+def create(workspace: Workspace, name: str, values: Mapping[str, Any]) -> authoring.Created:
     spec = validated(TaskSpec, {**values, "name": folder_name(name, "scenario name")}, "The task")
-    return scenarios.save(workspace, name, to_yaml(spec))
+    return authoring.save(workspace, name, to_yaml(spec))
 
 
 def saved_task(
@@ -261,7 +260,7 @@ def saved_task(
     if not task_prompt.strip():
         raise InputError("--task-prompt is empty. Say what is to be written.")
     panel_for(workspace, [])  # with no judge, nothing is saved
-    db, texts = database(workspace), {"task_prompt": task_prompt, "description": goal}
+    db, texts = Database.of(workspace), {"task_prompt": task_prompt, "description": goal}
     stated: dict[str, Any] = {key: storable(text) for key, text in texts.items() if text}
     numbers = {"max_rounds": rounds, "quality_threshold": threshold}
     stated |= {key: number for key, number in numbers.items() if number is not None}
@@ -271,7 +270,7 @@ def saved_task(
     general = GENERAL_RUBRIC + (f" Its purpose: {stated['description']}" if goal else "")
     spec = validated(TaskSpec, {"judge_rubric": general} | stated, "The task")
     taken = known_names(workspace, db)
-    for candidate in [name] if name else scenarios.names_for(goal or task_prompt):
+    for candidate in [name] if name else authoring.names_for(goal or task_prompt):
         if candidate not in taken:
             return create(workspace, candidate, spec.model_dump()).name
         saved = judged_task(workspace, db, candidate)
@@ -318,7 +317,7 @@ def generate(
 ) -> Generated:
     """Return one answer by the scenario's agent with the served context, and its score."""
     ws = Workspace(workspace)
-    spec = spec_of(ws, database(ws), name)
+    spec = spec_of(ws, Database.of(ws), name)
     with open_evaluation(ws, name, limits) as setup:
         asked, served = [Case(input or spec.prompt)], setup.bundle("served")
         model = next((route.model for route in setup.routes([served])), None)

@@ -15,7 +15,7 @@ from typing import Any, Unpack
 
 from autoctx.api.bundles import candidate_of
 from autoctx.api.evaluate import EvalSetup, open_evaluation
-from autoctx.api.status import database, name_of
+from autoctx.api.status import name_of
 from autoctx.core.examples import Viewer
 from autoctx.core.live import LEAST_SHARE, MOST_SHARE, Report
 from autoctx.core.memory import Record
@@ -33,10 +33,10 @@ from autoctx.reports.files import EventLog, Listener
 from autoctx.reports.live import LiveStatus
 from autoctx.runtime import live as runtime
 from autoctx.runtime import promote
-from autoctx.runtime.audit import examine
 from autoctx.runtime.config import auditor_for, check_routes, configure
 from autoctx.runtime.context import metered_run
 from autoctx.runtime.live import Counted
+from autoctx.runtime.promote import examine
 from autoctx.scenarios import registry
 from autoctx.scenarios.base import RolloutRunner
 from autoctx.scenarios.data.table import Table
@@ -184,7 +184,7 @@ def live_start(
             f"--share is the draft's part of the units, {LEAST_SHARE} to {MOST_SHARE}: {share!r}."
         )
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     name = name_of(db, scenario)
     scenarios.get(db, name)
     runtime.look(ws, db, name)
@@ -237,7 +237,7 @@ def _candidate(workspace: Workspace, db: Database, name: str, which: str) -> Bun
 def live_status(scenario: str | None = None, *, workspace: Folder = None) -> LiveStatus:
     """Return how the scenario's latest live trial stands. Where only one is running, it needs no name."""
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     trial = _latest(db, scenario)
     if not db.read_only:
         runtime.look(ws, db, trial.scenario)
@@ -247,7 +247,7 @@ def live_status(scenario: str | None = None, *, workspace: Folder = None) -> Liv
 def live_stop(scenario: str | None = None, *, workspace: Folder = None) -> LiveStatus:
     """End the live trial, so that every unit gets the served bundle. One that has ended stays as it is."""
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     return stop(ws, db, _latest(db, scenario).id)
 
 

@@ -13,7 +13,6 @@ from typing import Any
 
 from autoctx.api import live, traces
 from autoctx.api.bundles import bundle_of, write_affected
-from autoctx.api.status import database
 from autoctx.core.judge import HumanScore
 from autoctx.core.limits import read_text
 from autoctx.core.live import Report
@@ -172,7 +171,7 @@ def trend(
         start = moment(since) if since else ""
     except ValueError as error:
         raise InputError(f"--since cannot be {since!r}: {error}.") from error
-    db = database(Workspace(workspace))
+    db = Database.of(Workspace(workspace))
     found = memory.standing_records(db, remembered_name(db, scenario))
     return trend_of([r for r in found if r.finished_at >= start and subtask in (None, r.subtask)])
 
@@ -286,7 +285,7 @@ def _record_traces(
 
 
 def _open(workspace: Workspace, scenario: str) -> tuple[Database, str]:
-    name = scenario_name(database(workspace), scenario)
+    name = scenario_name(Database.of(workspace), scenario)
     name = folder_name(Path(name).stem if name.lower().endswith(SUFFIXES) else name, "scenario name")
     return Database(workspace.prepared_database()), name
 
@@ -350,7 +349,7 @@ def add(
 
 def withdraw(workspace: Workspace, scenario: str, target: str) -> Withdrawal:
     """Takes back an entry, or a record with the lessons that rest on it. What is served waits for a prune."""
-    db = database(workspace)
+    db = Database.of(workspace)
     name = remembered_name(db, scenario)
     memory.pull_shared_notes(workspace, db)
     told = stories(db, name, bundle_of(workspace, db, name, "draft"))

@@ -14,7 +14,6 @@ from typing import Any, Literal, Self, get_args
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
 from autoctx.api.bundles import bundle_of
-from autoctx.api.status import database
 from autoctx.core import limits
 from autoctx.core.changes import tally
 from autoctx.core.settings import PREFIX
@@ -38,11 +37,10 @@ from autoctx.store import cases, memory, runs, scenarios
 from autoctx.store.database import Database
 from autoctx.store.scenarios import scenario_name
 from autoctx_runtime.bundle import SINGLE, WORKED, Bundle, Component, Delta
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.served import HAS_TOOLS
-from autoctx_runtime.text import mark_of
+from autoctx_runtime.text import digest, mark_of
 from autoctx_runtime.view import Query, view
 
 Format = Literal["json", "skill", "pi-package", "agents-md"]
@@ -78,7 +76,7 @@ def export(
     if format not in get_args(Format):
         raise InputError(f"--format must be one of {', '.join(get_args(Format))}, not {format!r}.")
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     name, bundle = _chosen(ws, db, scenario, run_id, draft)
     package, warnings = package_of(ws, db, name, bundle), []
     saved = scenarios.find(db, name)
@@ -248,7 +246,7 @@ def import_package(
 
 
 def _target(workspace: Workspace, name: str) -> _Target:
-    db = database(workspace)
+    db = Database.of(workspace)
     plugin = registry.load_plugin(name) if is_plugin(db, name) else None
     saved, runnable = scenarios.find(db, name), name in known_names(workspace, db)
     has_draft = runnable or name in scenarios.remembered(db)

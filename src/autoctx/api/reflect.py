@@ -10,7 +10,6 @@ from typing import Unpack
 from autoctx.api import runs
 from autoctx.api.bundles import bundle_of, write_affected
 from autoctx.api.evaluate import EvalSetup, open_evaluation
-from autoctx.api.status import database
 from autoctx.core.errors import CallError, Halt
 from autoctx.core.memory import Finding, Note, Record, Retirement
 from autoctx.core.model import Role, Spend
@@ -35,8 +34,7 @@ from autoctx.store.database import Database
 from autoctx.store.scenarios import remembered_name
 from autoctx_runtime.bundle import ADVICE, WORKED, Bundle
 from autoctx_runtime.errors import InputError
-from autoctx_runtime.text import count
-from autoctx_runtime.wording import repeats
+from autoctx_runtime.text import count, repeats
 
 LESSONS = 20
 ROLES: tuple[Role, ...] = ("analyst", "curator")
@@ -115,7 +113,7 @@ def reflect(
     ws, options = Workspace(workspace), checked(RunOptions, checked(Limits, limits))
     if limit < 1:
         raise InputError("--limit must be at least 1.")
-    db = database(ws)
+    db = Database.of(ws)
     name = remembered_name(db, scenario)
     routes = {
         role: route for role, route in routes_for(ws.settings, options["price"]).items() if role in ROLES

@@ -15,9 +15,9 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any, Unpack
 
-from autoctx.api import scenarios
+from autoctx.api import authoring
 from autoctx.api.judge import saved_task
-from autoctx.api.status import database, pick_generation, status
+from autoctx.api.status import pick_generation, status
 from autoctx.core.case import Attempt, Case
 from autoctx.core.codec import decode, seeded
 from autoctx.core.limits import read_text
@@ -157,8 +157,8 @@ def solve(
     The caps, and the result's spend, cover the writing too. With a `task_prompt` no model writes the
     scenario: that text is the task, and its one output is revised.
     """
-    started, ws, family = time.monotonic(), Workspace(workspace), scenarios.family_of(family)
-    given, db = checked(RunOptions, options), database(ws)
+    started, ws, family = time.monotonic(), Workspace(workspace), authoring.family_of(family)
+    given, db = checked(RunOptions, options), Database.of(ws)
     if given["run_id"] is not None and runs.exists(db, folder_name(given["run_id"], "run id")):
         raise InputError(
             f"The run {given['run_id']!r} already exists. Go on with `autoctx resume`, or choose another."
@@ -172,7 +172,7 @@ def solve(
     if known := _known(ws, db, goal, family, name):
         return start_and_wait(ws, known, options, on_event)
     check_routes(ws.settings, routes_for(ws.settings, given["price"]).values(), Caps().updated(given))
-    created = scenarios.design(ws, goal, family, name, cases, given, on_event)
+    created = authoring.design(ws, goal, family, name, cases, given, on_event)
     left = caps_left(options, created.spend, (time.monotonic() - started) / 60, "the run")
     result = start_and_wait(ws, created.name, left, on_event)
     return replace(result, spend=result.spend.plus(created.spend))
@@ -181,7 +181,7 @@ def solve(
 def _known(workspace: Workspace, db: Database, goal: str, family: str | None, name: str | None) -> str | None:
     """Find the spec that was written for this goal, as the user may have edited it since."""
     own = registry.in_workspace(workspace.root)
-    for candidate in [name] if name else takewhile(own.__contains__, scenarios.names_for(goal)):
+    for candidate in [name] if name else takewhile(own.__contains__, authoring.names_for(goal)):
         found = find_spec(workspace, db, candidate) if candidate in own else None
         if (
             found
@@ -319,7 +319,7 @@ def kernel_transfer(
 ) -> RunResult:
     """Holds the transfer trials that today's executor allows: on other hardware, the cross-hardware one."""
     ws = Workspace(workspace)
-    db = database(ws)
+    db = Database.of(ws)
     result = result_of(db, run_id)
     config, caps = runs.config(db, run_id), Caps().updated(checked(Limits, limits))
     if config.definition.plugin != registry.KERNEL or not result.promoted:

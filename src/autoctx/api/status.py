@@ -25,11 +25,6 @@ class RunStatus:
     spend: Spend
 
 
-def database(workspace: Workspace) -> Database:
-    """Open the database for a look that leaves no empty one behind."""
-    return Database(workspace.database, create=False)
-
-
 def status(db: Database, run_id: str) -> RunStatus:
     with db.transaction():
         run, rows = runs.get(db, run_id), runs.generations(db, run_id)

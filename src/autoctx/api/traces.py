@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
-from autoctx.api.status import database
 from autoctx.core.case import ModelCall, trace_text
 from autoctx.core.memory import Record
 from autoctx.core.run import now
@@ -137,7 +136,7 @@ class Shown:
 
 def show(workspace: Workspace, scenario: str, record_id: str | None, limit: int) -> tuple[Shown, list[str]]:
     """Return one record in full, or a list of the latest. A sealed case is never shown."""
-    db = database(workspace)
+    db = Database.of(workspace)
     name = remembered_name(db, scenario)
     with db.transaction():
         sealed = cases.sealed_marks(db)

@@ -9,7 +9,6 @@ from autoctx.api.cases import refuse_other_content
 from autoctx.api.evaluate import EvalSetup, open_evaluation
 from autoctx.api.routed import samples
 from autoctx.api.runs import start_and_wait
-from autoctx.api.status import database
 from autoctx.core.case import Case
 from autoctx.core.errors import CallError
 from autoctx.core.examples import Viewer
@@ -55,7 +54,7 @@ def train(
     """
     ws, functions = Workspace(workspace), functions_of(options)
     flags = checked(TrainOptions, options)
-    name = scenario_name(database(ws), scenario)
+    name = scenario_name(Database.of(ws), scenario)
     limits = for_the_run(flags) | {"concurrency": None}
     return start_and_wait(ws, recipe_study(ws, name, flags, functions), limits | {"run_id": run_id}, on_event)
 
@@ -101,7 +100,7 @@ def export_training_data(
     The served teacher answers the inputs in `label`.
     """
     ws = Workspace(workspace)
-    db, path = database(ws), ws.path(output)
+    db, path = Database.of(ws), ws.path(output)
     if format not in FORMATS:
         raise InputError(f"--format must be {' or '.join(FORMATS)}, not {format!r}.")
     training_data.check_name(path)

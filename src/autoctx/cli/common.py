@@ -18,7 +18,7 @@ from typing import TYPE_CHECKING, Any, Literal, TextIO, TypeVar, Union, get_args
 import click
 from click import Group, argument, option
 
-from autoctx import api, cli
+from autoctx import cli
 from autoctx.core.options import Limits, Option, declared
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace
@@ -143,8 +143,10 @@ def fail(message: str, code: int) -> int:
 
 def opened() -> tuple[Workspace, "Database"]:
     """Return the workspace in the current folder, and its database."""
+    from autoctx.store.database import Database  # `--help` does without DuckDB
+
     workspace = Workspace()
-    return workspace, api.status.database(workspace)
+    return workspace, Database.of(workspace)
 
 
 def watched(operation: Callable[..., Result], *arguments: object, **options: object) -> Result:

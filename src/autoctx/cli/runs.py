@@ -16,7 +16,6 @@ from autoctx.cli import common, tui
 from autoctx.cli.common import app, flags, opened, say, say_json
 from autoctx.core.options import ResumeOptions, RunOptions
 from autoctx.core.text import brief, table_lines
-from autoctx.core.workspace import Workspace
 from autoctx_runtime.errors import AutoctxError, InputError
 
 if TYPE_CHECKING:
@@ -264,8 +263,8 @@ def _write_page(name: str, file: str, as_json: bool) -> None:
     from autoctx.reports import files
     from autoctx.serve import page as serve_page
 
-    workspace = Workspace()
-    page = serve_page.report(api.status.database(workspace), name)
+    workspace, db = opened()
+    page = serve_page.report(db, name)
     path = workspace.path(file) if file else workspace.runs / page.name / "report.html"
     if path.is_dir():
         raise InputError(f"--html names a file, and {file} is a folder.")

@@ -19,6 +19,7 @@ from autoctx.cli.common import (
     flags,
     harmless,
     limits,
+    opened,
     progress,
     say,
     say_json,
@@ -174,8 +175,8 @@ app.add_command(create, "new-scenario")
 @as_json
 def list_scenarios(as_json: bool) -> None:
     """List the built-in and saved scenarios."""
-    workspace = Workspace()
-    found = api.scenarios.listing(api.status.database(workspace), workspace)
+    workspace, db = opened()
+    found = api.scenarios.listing(db, workspace)
     rows = [(entry.name, entry.family, brief(entry.description.partition(". ")[0])) for entry in found]
     show(as_json, found, table_lines([("NAME", "FAMILY", "DESCRIPTION"), *rows]))
 
@@ -185,8 +186,8 @@ def list_scenarios(as_json: bool) -> None:
 @as_json
 def show_scenario(name: str, as_json: bool) -> None:
     """Describe one scenario."""
-    workspace = Workspace()
-    found = api.scenarios.describe(api.status.database(workspace), name, workspace)
+    workspace, db = opened()
+    found = api.scenarios.describe(db, name, workspace)
     lines = [f"{found.name} ({found.family})", found.description, f"served: {found.served or 'not run yet'}"]
     for name, value in found.details.items():
         text = ", ".join(value) if isinstance(value, tuple) else str(value or "")

@@ -99,7 +99,7 @@ def backup(file: str, as_json: bool) -> None:
     """Copy the workspace into a new .tar.gz or .zip, also while runs are live."""
     made = autoctx.backup(file)
     held = f"{count(len(made.scenarios), 'scenario')} and {count(made.runs, 'run')}"
-    unpack = "unzip" if api.workspace.is_zip(file) else "tar -xzf"
+    unpack = "unzip" if api.backups.is_zip(file) else "tar -xzf"
     lines = [
         f"Wrote {made.file} ({made.bytes / 1e6:,.1f} MB), with {held}. It holds the sealed cases.",
         f"To restore it, unpack it in an empty folder with `{unpack}`, and run `autoctx rebuild` there.",

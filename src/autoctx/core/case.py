@@ -8,8 +8,7 @@ from functools import cached_property, reduce
 from typing import Any, Self
 
 from autoctx.core.text import cut
-from autoctx_runtime.codec import digest
-from autoctx_runtime.text import mark_of, normalise
+from autoctx_runtime.text import digest, mark_of, normalise
 
 TOOL_CALL, TOOL_RESULT, REPLY = "tool call", "tool result", "reply"
 

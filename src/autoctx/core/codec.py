@@ -4,7 +4,7 @@ import random
 from functools import cache
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 if TYPE_CHECKING:
     from pydantic import TypeAdapter

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from autoctx.core.attachments import File
-from autoctx_runtime.codec import JsonSchema
+from autoctx_runtime.context import JsonSchema
 from autoctx_runtime.text import count
 
 LoopRole = Literal["competitor", "translator", "analyst", "coach", "architect", "curator"]

@@ -17,7 +17,7 @@ from autoctx.core.model import Caps, Charge, Role, Route, Spend
 from autoctx.core.options import DraftGate
 from autoctx.core.text import score
 from autoctx.core.verdict import MetricScale, Safeguards
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 MISSION = "autoctx:mission"
 Status = Literal["running", "completed", "stopped", "failed", "interrupted"]

@@ -8,7 +8,7 @@ from pathlib import Path
 from autoctx.core.case import Case
 from autoctx.core.verdict import Aim
 from autoctx_runtime.bundle import Bundle, Component
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 HELD_OUT_SHARE = 0.2
 SUREST = 1 - 1e-6

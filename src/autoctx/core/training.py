@@ -12,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from autoctx.core.limits import TOO_DEEP
 from autoctx.core.options import Backend
 from autoctx.core.strategy import StrategySpace
-from autoctx_runtime.codec import JsonSchema
+from autoctx_runtime.context import JsonSchema
 
 Design = Literal["scratch", "decoder", "encoder"]
 """A small transformer of our own, or LoRA on a pretrained model that writes or that only reads."""

@@ -23,7 +23,7 @@ from string import Template
 from types import CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 LIBRARIES = {"site-packages", "dist-packages", "node_modules"}
 PLAIN = (str, bytes, Number, type(None), Enum, PurePath, date, timedelta, range, slice)

@@ -20,8 +20,8 @@ from autoctx.core.limits import read_json, read_python
 from autoctx.executors.fingerprint import LIBRARIES, fingerprint
 from autoctx.executors.process import Processes
 from autoctx.executors.user_code import Command, GivenFunction, NamedFunction, names_function, scripts, words
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 JAVASCRIPT = (".js", ".mjs", ".cjs", ".ts")
 RELATIVE_IMPORT = re.compile(r"""(?:from|import|require)\s*\(?\s*["'](\.\.?/[^"'\n]+)["']""")

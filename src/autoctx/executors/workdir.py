@@ -17,8 +17,8 @@ from pathlib import Path
 from autoctx.core.errors import CallError
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 MOST_FILES, MOST_BYTES = 50_000, 1 << 30
 PACKAGES, VENV = "node_modules", ".venv"

@@ -39,10 +39,10 @@ from autoctx.ledger.models import TIMEOUT
 from autoctx.providers import prices
 from autoctx.providers.routing import Prices, endpoint_of, route_at
 from autoctx.store.claims import GATEWAY_CALL, Claim, Result
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.secrets import scrub
+from autoctx_runtime.text import digest
 
 SHAPING = (b"anthropic-version", b"anthropic-beta", b"openai-beta")
 """The headers that can change a reply."""

@@ -18,8 +18,8 @@ from autoctx.ledger.accounts import Accounts
 from autoctx.ledger.ledger import Ledger
 from autoctx.store import jobs
 from autoctx.store.claims import JOB, Claim, Result
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
+from autoctx_runtime.text import digest
 
 
 @dataclass(frozen=True)

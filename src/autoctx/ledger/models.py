@@ -15,9 +15,8 @@ from autoctx.core.model import Caps, Charge, Reply, Request, Route
 from autoctx.core.settings import DOLLARS, OFFLINE, PREFIX, Settings
 from autoctx.core.workspace import of_backend, require
 from autoctx.executors.process import within
-from autoctx.ledger.accounts import Accounts
+from autoctx.ledger.accounts import Accounts, Estimate
 from autoctx.ledger.agent_cli import AgentCli
-from autoctx.ledger.estimates import Estimate
 from autoctx.ledger.jobs import Jobs
 from autoctx.ledger.ledger import Call, Ledger, PaidError
 from autoctx.providers import prices

@@ -19,8 +19,7 @@ from typing import Any, Literal
 
 from autoctx.core.errors import Halt, explained
 from autoctx.core.model import Caps, Charge
-from autoctx.ledger.accounts import PATIENCE, Accounts
-from autoctx.ledger.estimates import Overruns
+from autoctx.ledger.accounts import PATIENCE, Accounts, Overruns
 from autoctx.providers.routing import spacing
 from autoctx.store.claims import Claim, Result
 from autoctx_runtime.errors import AutoctxError

@@ -12,7 +12,7 @@ from autoctx.gates.promotion import credit
 from autoctx.store import memory, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import ENTRIES, Bundle, Component
-from autoctx_runtime.wording import key_words
+from autoctx_runtime.text import key_words
 
 Status = Literal["served", "unconfirmed", "retired", "withdrawn", "rejected", "dead end"]
 MOST_MATCHED = 20

@@ -14,8 +14,7 @@ from autoctx.core.text import brief
 from autoctx.gates import stats
 from autoctx.scenarios.base import RolloutRunner
 from autoctx_runtime.bundle import ENTRIES, WORKED, Bundle, Component, Kind, tool_file
-from autoctx_runtime.text import count
-from autoctx_runtime.wording import contradicts, key_words, repeats
+from autoctx_runtime.text import contradicts, count, key_words, repeats
 
 
 def prunable(

@@ -22,10 +22,9 @@ from autoctx.scenarios.data.table import Table
 from autoctx.scenarios.spec import fault_of
 from autoctx.search.playbook import checked_entry
 from autoctx_runtime.bundle import Component, Scope
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.secrets import scrub
-from autoctx_runtime.text import count, normalise
+from autoctx_runtime.text import count, digest, normalise
 from autoctx_runtime.units import OUTCOMES
 
 Names = Mapping[str, tuple[str, ...]]

@@ -25,10 +25,8 @@ from autoctx.search.curation import MARKER, MOST_ADVICE_TOKENS
 from autoctx.search.prompting import Reflection, Validation, parse
 from autoctx.search.proposers import VALUE
 from autoctx_runtime.bundle import Component
-from autoctx_runtime.codec import digest
-from autoctx_runtime.text import count, normalise, tokens
+from autoctx_runtime.text import count, digest, normalise, quotes, tokens
 from autoctx_runtime.view import content_words, terms
-from autoctx_runtime.wording import quotes
 
 SURE = 0.8
 """The share of inputs with a cue that must have its answer."""

@@ -21,8 +21,8 @@ from prefect.logging import get_run_logger
 from autoctx.core.errors import Halt
 from autoctx.core.examples import redact
 from autoctx.core.text import brief
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError
+from autoctx_runtime.text import digest
 
 P = ParamSpec("P")
 T = TypeVar("T")

@@ -39,7 +39,7 @@ from autoctx.search import playbook
 from autoctx.store import nights, runs, scenarios
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 MOST_LINES = 300
 

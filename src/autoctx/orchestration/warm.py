@@ -20,9 +20,8 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from autoctx_runtime.codec import digest
 from autoctx_runtime.secrets import withheld
-from autoctx_runtime.text import count
+from autoctx_runtime.text import count, digest
 from autoctx_runtime.version import VERSION
 
 IDLE_MINUTES = 30.0

@@ -21,10 +21,9 @@ from autoctx.packages.package import UNCONFIRMED, Package, parse
 from autoctx.reports import files
 from autoctx.search.playbook import inline
 from autoctx_runtime.bundle import ENTRIES, WORKED, tool_file
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
-from autoctx_runtime.text import count
+from autoctx_runtime.text import count, digest
 from autoctx_runtime.view import Query, view
 
 PAGE, PACKAGE = "SKILL.md", "assets/package.json"

@@ -19,7 +19,7 @@ from autoctx.core.model import Reply, Request, Route, Usage
 from autoctx.core.settings import PREFIX, Setting
 from autoctx.providers import client
 from autoctx.providers.prices import Costs, with_cost
-from autoctx_runtime.codec import JsonSchema, fits_enum
+from autoctx_runtime.context import JsonSchema, fits_enum
 from autoctx_runtime.text import BYTES_PER_TOKEN
 
 LOWER_LIMITS = (4096, 512)

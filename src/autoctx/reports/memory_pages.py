@@ -18,8 +18,7 @@ from autoctx.search.playbook import inline
 from autoctx.store import cases, memory, scenarios
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import Bundle
-from autoctx_runtime.codec import digest
-from autoctx_runtime.text import count
+from autoctx_runtime.text import count, digest
 
 LISTED = 5
 MOST_IN_A_DAY = 2000
@@ -178,12 +177,12 @@ def write_pages(workspace: Workspace, db: Database, name: str, draft: Bundle) ->
 
 def _topics(told: list[Story], folder: Path) -> dict[tuple[str, Path], list[Story]]:
     """Group by topic. Served entries keep the topics that an agent is shown, whatever the draft adds."""
-    from autoctx_runtime import ranking
+    from autoctx_runtime import view
 
     found: dict[tuple[str, Path], list[Story]] = {}
     for status in ("served", "unconfirmed"):
         held = [story for story in told if story.status == status]
-        for story, topic in zip(held, ranking.topics_of([story.entry for story in held]), strict=True):
+        for story, topic in zip(held, view.topics_of([story.entry for story in held]), strict=True):
             slug = re.sub(r"[^a-z0-9]+", "-", topic).strip("-")[:60]
             file = slug if slug == topic else f"{slug}-{digest(topic)[:6]}".lstrip("-")
             found.setdefault((topic, folder / f"{file}.md"), []).append(story)

@@ -26,8 +26,8 @@ from autoctx.store import live, memory, nights, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.scenarios import Action, Serving, origin_of, remembered_name
 from autoctx_runtime.bundle import KINDS, SINGLE, WORKED, Bundle, Component, Kind, Scope
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 TREND_POINTS = 30
 NEVER_SERVING = (registry.REVISION, MISSION, registry.RECIPE)

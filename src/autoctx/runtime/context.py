@@ -37,8 +37,8 @@ from autoctx.search.state import Search, dead_ends
 from autoctx.store import cases, jobs, locks, runs, scenarios
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import Bundle, Component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
+from autoctx_runtime.text import digest
 
 T = TypeVar("T")
 VOTERS = 300

@@ -21,7 +21,7 @@ from autoctx.search.proposers import Analysis
 from autoctx.search.state import unseen_by
 from autoctx.store import cases
 from autoctx.store.trials import Trial
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 FEWEST_RIGHT, FEWEST_ROWS, MOST_NAMED = 2, 3, 3
 LOST, HELD = 1 / 3, 1 / 2

@@ -88,7 +88,8 @@ class Proposer(ABC):
         """Return an edit of `state.parent`. None passes the turn on, and does not count as a loss."""
 
     def applies(self, run: RunContext) -> bool:
-        return run.search_rules.edits in self.edits and (self.role is None or self.role in run.config.routes)
+        """Return whether it takes part in a run in which its role has a model."""
+        return run.search_rules.edits in self.edits
 
     def promise(self, run: RunContext) -> float:
         """Return the gain to expect of its first turn."""

@@ -18,8 +18,17 @@ from autoctx.search.proposers import standing_tokens
 from autoctx.store import cases, memory, scenarios
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import ADVICE, WORKED, Bundle, Component, Delta
-from autoctx_runtime.text import BYTES_PER_TOKEN, count, mark_of, tokens
-from autoctx_runtime.wording import contradicts, quotes, repeats, telling_runs, word_runs
+from autoctx_runtime.text import (
+    BYTES_PER_TOKEN,
+    contradicts,
+    count,
+    mark_of,
+    quotes,
+    repeats,
+    telling_runs,
+    tokens,
+    word_runs,
+)
 
 LEAST_SHARE = 0.3
 MOST_ADVICE_TOKENS = 200

@@ -12,8 +12,7 @@ from collections.abc import Mapping, Sequence
 from autoctx.core.case import Attempt, Case
 from autoctx.core.text import cut
 from autoctx_runtime.secrets import scrub
-from autoctx_runtime.text import excerpt, tokens, without_paths, words_of
-from autoctx_runtime.wording import key_words, stem
+from autoctx_runtime.text import excerpt, key_words, stem, tokens, without_paths, words_of
 
 Record = Mapping[str, str]
 """One case, as its fields' names and texts."""

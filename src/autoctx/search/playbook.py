@@ -48,8 +48,8 @@ from autoctx_runtime.bundle import (
     strategy_component,
     tool_file,
 )
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 Text = Annotated[str, BeforeValidator(lambda value: storable(value) if isinstance(value, str) else value)]
 Name = Annotated[Text, AfterValidator(lambda text: " ".join(text.split())), Field(max_length=200)]

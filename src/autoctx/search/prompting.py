@@ -23,9 +23,8 @@ from autoctx.core.text import brief, storable
 from autoctx.executors.sandbox import Sandbox
 from autoctx.search.evidence import Item, fit, size_of
 from autoctx_runtime.bundle import ADVICE, WORKED, Bundle, Component, Delta, Kind
-from autoctx_runtime.codec import JsonSchema, object_schema
-from autoctx_runtime.text import tokens
-from autoctx_runtime.wording import key_words
+from autoctx_runtime.context import JsonSchema, object_schema
+from autoctx_runtime.text import key_words, tokens
 
 
 class Findings(BaseModel):

@@ -23,8 +23,7 @@ from autoctx.search.proposers import QUOTABLE, without_rows
 from autoctx.store import memory, runs, scenarios
 from autoctx.store.database import Database
 from autoctx_runtime.bundle import ADVICE, WORKED, Bundle, Component, Delta
-from autoctx_runtime.text import mark_of
-from autoctx_runtime.wording import quotes
+from autoctx_runtime.text import mark_of, quotes
 
 START, K = 1500.0, 24.0
 POOL_SIZE = 8

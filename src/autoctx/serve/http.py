@@ -44,8 +44,8 @@ from autoctx.serve import guard, page, production
 from autoctx.serve.page import assets, media_type
 from autoctx.serve.production import Asked, Body, Outcomes, Shown, Tasks
 from autoctx.store.database import Database
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
+from autoctx_runtime.text import digest
 from autoctx_runtime.version import API, API_HEADER, VERSION, VERSION_HEADER
 
 

@@ -18,7 +18,7 @@ from autoctx.core.text import moment
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.memory.records import read_sent
 from autoctx.reports.views import View
-from autoctx_runtime.codec import JsonSchema
+from autoctx_runtime.context import JsonSchema
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.units import bundle_digest, unit_text
 from autoctx_runtime.view import Query

@@ -10,8 +10,7 @@ from autoctx.core.case import NEAR, Case
 from autoctx.core.run import now
 from autoctx.store import journal
 from autoctx.store.database import Database
-from autoctx_runtime.codec import digest
-from autoctx_runtime.text import mark_of
+from autoctx_runtime.text import digest, mark_of
 
 Erased = Literal["row", "bundle", "cases"]
 

@@ -21,7 +21,7 @@ from filelock import FileLock, Timeout
 
 from autoctx.core.run import now
 from autoctx.core.text import brief
-from autoctx.core.workspace import restrict
+from autoctx.core.workspace import Workspace, restrict
 from autoctx_runtime.errors import AutoctxError
 
 # DuckDB gives these no classes of their own.
@@ -157,6 +157,11 @@ class Database:
         if create and not path.exists():
             self._create()
         self._migrate()
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "Database":
+        """Open a workspace's database for a look that leaves no empty one behind."""
+        return cls(workspace.database, create=False)
 
     @contextmanager
     def transaction(self) -> Iterator[None]:

@@ -10,7 +10,7 @@ from filelock import FileLock, Timeout
 
 from autoctx.store import database
 from autoctx.store.database import Database
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 
 def _path(db: Database, kind: str, name: str) -> Path:

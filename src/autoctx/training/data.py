@@ -12,7 +12,7 @@ from typing import Any
 from autoctx.core.case import Case
 from autoctx.core.limits import read_json
 from autoctx.core.strategy import StrategySpace
-from autoctx_runtime.codec import JsonSchema, object_schema
+from autoctx_runtime.context import JsonSchema, object_schema
 
 DATA, MODEL = "data", "model"
 """Who gave a record its answer."""

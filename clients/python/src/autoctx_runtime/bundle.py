@@ -10,8 +10,7 @@ from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from typing import Any, Literal, NamedTuple, get_args
 
-from autoctx_runtime.codec import digest
-from autoctx_runtime.text import count, tokens
+from autoctx_runtime.text import count, digest, tokens
 
 Ranking = Literal["agreeing", "contrasting", "nearest"]
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)

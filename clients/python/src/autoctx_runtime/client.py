@@ -14,13 +14,12 @@ from pathlib import Path
 from time import monotonic
 from typing import Self
 
-from autoctx_runtime.codec import digest
 from autoctx_runtime.context import Context
 from autoctx_runtime.copies import Copy, FromFolder, FromServer
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.outbox import Outbox, to_file, to_server
 from autoctx_runtime.server import TOKEN, Server, is_url
-from autoctx_runtime.text import encodable
+from autoctx_runtime.text import digest, encodable
 from autoctx_runtime.units import OUTCOMES, Unit, bundle_digest, unit_text
 from autoctx_runtime.view import Query
 

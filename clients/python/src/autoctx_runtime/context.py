@@ -1,13 +1,27 @@
-"""A bundle as an agent receives it: Markdown, or the same as chat turns."""
+"""A bundle as an agent receives it: Markdown or chat turns, and the schema that its reply is held to."""
 
 import json
 import re
+from collections.abc import Iterable
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from autoctx_runtime.bundle import ENTRIES, KINDS, WORKED, Bundle, Component
-from autoctx_runtime.codec import JsonSchema, fits_enum, object_schema
 from autoctx_runtime.text import encodable
+
+JsonSchema = dict[str, Any]
+
+
+def object_schema(fields: dict[str, JsonSchema]) -> JsonSchema:
+    """Build a schema for the vendors' strict modes: every field is required, and no other allowed."""
+    return {"type": "object", "properties": fields, "required": list(fields), "additionalProperties": False}
+
+
+def fits_enum(values: Iterable[object]) -> bool:
+    """Return whether these can be an enum. OpenAI's strict mode rejects a text that JSON has to escape."""
+    return not any("\\" in json.dumps(value, ensure_ascii=False) for value in values)
+
 
 HEADINGS = {kind: rules.heading for kind, rules in KINDS.items() if rules.heading}
 LAST_ANSWER = r"(?is).*\banswer\**:(.*\w.*)"

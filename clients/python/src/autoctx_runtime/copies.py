@@ -8,10 +8,10 @@ import time
 import uuid
 from pathlib import Path
 
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.served import ServedFile
 from autoctx_runtime.server import Server
+from autoctx_runtime.text import digest
 
 log = logging.getLogger("autoctx_runtime")
 DRAFT_SECONDS = 900.0

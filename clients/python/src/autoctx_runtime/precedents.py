@@ -23,9 +23,8 @@ import numpy as np
 
 from autoctx_runtime.bundle import Component, Ranking
 from autoctx_runtime.ranking import Vectors, embedder
-from autoctx_runtime.text import excerpt, mark_of, tokens
+from autoctx_runtime.text import excerpt, mark_of, stem, tokens
 from autoctx_runtime.view import LONGEST_INPUT, features, split
-from autoctx_runtime.wording import stem
 
 WIDTH = 8192
 RIDGE = 1.0

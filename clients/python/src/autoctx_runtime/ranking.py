@@ -18,13 +18,11 @@ import numpy as np
 from numpy.typing import NDArray
 
 from autoctx_runtime.bundle import Component
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.secrets import scrub
 from autoctx_runtime.telemetry import switch_off
-from autoctx_runtime.text import BYTES_PER_TOKEN, encodable, tokens
-from autoctx_runtime.view import MOST_READ, Query, content_words, terms
-from autoctx_runtime.wording import clash, stem
+from autoctx_runtime.text import BYTES_PER_TOKEN, clash, digest, encodable, tokens
+from autoctx_runtime.view import GENERAL, MOST_READ, Query, terms, topics_of
 
 Vectors = NDArray[np.floating[Any]]
 FILES = ("onnx/model.onnx", "tokenizer.json")
@@ -111,24 +109,6 @@ def embedder(name: str) -> Embedder:
 
 
 INDEX, OVERVIEW, ABSTRACT = 3000, 2000, 100
-GENERAL = "general"
-
-
-def topics_of(entries: Sequence[Component]) -> list[str]:
-    """Return each entry's own topic, or else its commonest word among those that few entries share."""
-    words = [{stem(word): word for word in content_words(e.text) if word.isalpha()} for e in entries]
-    holders = Counter(term for found in words for term in found)
-    spelling = {term: word for found in reversed(words) for term, word in found.items()}
-    most = max(3, len(entries) // 10)
-
-    def derived(found: dict[str, str]) -> str:
-        shared = [term for term in found if 2 <= holders[term] <= most]
-        return spelling[max(shared, key=holders.__getitem__)] if shared else GENERAL
-
-    return [
-        " ".join(e.topic.casefold().split()) or derived(found)
-        for e, found in zip(entries, words, strict=True)
-    ]
 
 
 def index(topics: Sequence[str], room: int) -> str:

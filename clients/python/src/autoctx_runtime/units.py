@@ -3,8 +3,8 @@
 import re
 from typing import NamedTuple, Protocol
 
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 KEYS = 2**60
 LONGEST_UNIT = 1000

@@ -14,13 +14,15 @@ from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from autoctx_runtime.bundle import ENTRIES, Bundle, Component, Loading
-from autoctx_runtime.text import mark_of, without_paths, words_of
-from autoctx_runtime.wording import FILLER, NEGATIONS, stem
+from autoctx_runtime.text import FILLER, NEGATIONS, mark_of, stem, without_paths, words_of
 
 if TYPE_CHECKING:
     from autoctx_runtime.precedents import Precedents
     from autoctx_runtime.ranking import Entries
 
+from collections import Counter
+
+from autoctx_runtime.ranking import Entries
 
 MOST_READ = 4000
 """Characters of a query or an entry that ranking reads."""
@@ -195,3 +197,23 @@ def features(text: str) -> list[str]:
     stems = [stem(word) for word in words]
     pieces = [f"#{f' {word} '[start : start + 4]}" for word in words for start in range(len(word) - 1)]
     return [*stems, *map(" ".join, pairwise(stems)), *pieces]
+
+
+GENERAL = "general"
+
+
+def topics_of(entries: Sequence[Component]) -> list[str]:
+    """Return each entry's own topic, or else its commonest word among those that few entries share."""
+    words = [{stem(word): word for word in content_words(e.text) if word.isalpha()} for e in entries]
+    holders = Counter(term for found in words for term in found)
+    spelling = {term: word for found in reversed(words) for term, word in found.items()}
+    most = max(3, len(entries) // 10)
+
+    def derived(found: dict[str, str]) -> str:
+        shared = [term for term in found if 2 <= holders[term] <= most]
+        return spelling[max(shared, key=holders.__getitem__)] if shared else GENERAL
+
+    return [
+        " ".join(e.topic.casefold().split()) or derived(found)
+        for e, found in zip(entries, words, strict=True)
+    ]

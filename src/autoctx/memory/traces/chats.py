@@ -10,7 +10,7 @@ from autoctx.memory.traces import messages
 from autoctx.memory.traces.assembly import UNKNOWN_MODEL, Task, linked
 from autoctx.memory.traces.messages import SYSTEM, are_messages, as_text, first, parsed
 from autoctx.memory.traces.spans import NANOS, WORDS, Rating, Score, listed_score, nanoseconds
-from autoctx_runtime.codec import digest
+from autoctx_runtime.text import digest
 
 MESSAGES = ("messages", "conversation", "conversations", "traj", "trajectory", "contents", "input", "prompt")
 REQUEST = ("request", "body", "params")

@@ -26,9 +26,8 @@ from autoctx.memory.traces.spans import Rating
 from autoctx.memory.traces.stream import Piece
 from autoctx.scenarios.data.frames import as_json
 from autoctx.scenarios.data.table import SUFFIXES
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
-from autoctx_runtime.text import encodable
+from autoctx_runtime.text import digest, encodable
 
 JSON = (".json", ".jsonl", ".ndjson")
 NO_TABLE = ("", ".gz", ".log", ".otlp", ".pb", ".binpb", ".zst")

@@ -15,8 +15,8 @@ from autoctx.providers.agents.claude import Claude
 from autoctx.providers.agents.codex import Codex
 from autoctx.providers.agents.hermes import Hermes
 from autoctx.providers.agents.pi import Pi, PiRpc
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
+from autoctx_runtime.text import digest
 
 DIALECTS: dict[str, Dialect] = {
     "claude-cli": Claude(),

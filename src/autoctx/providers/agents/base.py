@@ -18,7 +18,7 @@ from autoctx.core.limits import read_json
 from autoctx.core.model import Effort, Finished, Invocation, Request, Usage
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief
-from autoctx_runtime.codec import JsonSchema
+from autoctx_runtime.context import JsonSchema
 
 Environ = Mapping[str, str]
 Probe = Callable[[list[str]], Finished]

@@ -31,7 +31,7 @@ from autoctx.core.text import brief
 from autoctx.core.training import QUERIES_PER_KEY, ModelConfig, Recipe
 from autoctx.core.workspace import installed_backend
 from autoctx.providers.local import pretrained
-from autoctx_runtime.codec import JsonSchema
+from autoctx_runtime.context import JsonSchema
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import encodable
 

@@ -26,10 +26,8 @@ from autoctx.scenarios.judge import checks
 from autoctx.scenarios.judge.judge import FAMILY, Judge, Row, TaskSpec, Weighted
 from autoctx.search import prompting
 from autoctx.search.prompting import parse
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
-from autoctx_runtime.text import count
-from autoctx_runtime.wording import clash
+from autoctx_runtime.text import clash, count, digest
 
 Form = TypeVar("Form", bound=BaseModel)
 TRIES = 3

@@ -31,9 +31,8 @@ from autoctx.store import cases, scenarios
 from autoctx.store.database import Database
 from autoctx.training import data
 from autoctx.training.data import DATA, MODEL, Record, read_record
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import InputError
-from autoctx_runtime.text import count
+from autoctx_runtime.text import count, digest
 
 FEWEST_MATCHES = 10
 MOST_MATCH_INPUTS = 1000
@@ -174,10 +173,10 @@ def _outlook(workspace: Workspace, db: Database, target: Prepared) -> str:
     config = base_config(workspace.settings, target.definition, {}, checked(RunOptions, {}))
     if not config.margin:
         return ""
-    from autoctx.gates import sizing  # it loads numpy
+    from autoctx.gates import routing
 
     trial = next_trial(db, target.sealed, config, None)
-    return sizing.beforehand(sizing.Room(trial, len(trial.units), config.margin, rules.clip))
+    return routing.beforehand(routing.Room(trial, len(trial.units), config.margin, rules.clip))
 
 
 def _check_backend(workspace: Workspace, flags: TrainOptions) -> None:

@@ -28,8 +28,8 @@ from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.kernels.study import KernelOptions, Measured, read_report, starting_kernel, worker_job
 from autoctx.scenarios.studies import study
 from autoctx.scenarios.studies.program import ProgramOptions
-from autoctx_runtime.codec import digest
 from autoctx_runtime.errors import AutoctxError, InputError
+from autoctx_runtime.text import digest
 
 TRITON = re.compile(r"^\s*(import|from)\s.*\btriton\b", re.MULTILINE)
 

@@ -14,7 +14,7 @@ from autoctx.serve.tui.overview import OverviewScreen
 from autoctx.serve.tui.run import RunScreen
 from autoctx.serve.tui.scenario import ScenarioScreen
 from autoctx.serve.tui.screen import Open, Seen
-from autoctx.serve.tui.text import CONTROLS
+from autoctx.serve.tui.wording import CONTROLS
 
 
 class Dashboard(App[None]):

@@ -1,9 +1,10 @@
 """The dialogs: a question with what it is about, a hint, and the options of a run."""
 
+import asyncio
 import shlex
 from collections.abc import Callable, Mapping, Sequence
 from functools import partial
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeVar
 
 from textual import on
 from textual.app import ComposeResult
@@ -15,11 +16,23 @@ from textual.widgets import Button, Input, Label, Static, TextArea
 
 from autoctx.core.errors import explained
 from autoctx.core.text import flag
+from autoctx.executors.process import in_background
 from autoctx.serve.tui.questions import Done, Question
-from autoctx.serve.tui.text import Paragraph, Tone, line
-from autoctx.serve.tui.waiting import in_thread
 from autoctx.serve.tui.widgets import Reader
+from autoctx.serve.tui.wording import Paragraph, Tone, line
 from autoctx_runtime.errors import InputError
+
+Result = TypeVar("Result")
+GLANCE_SECONDS = 0.02
+
+
+async def in_thread(work: Callable[[], Result]) -> Result:
+    """Do work in a daemon thread. Textual's own threads would keep the process from ending behind a lock."""
+    future = in_background(work)
+    while not future.done():
+        await asyncio.sleep(GLANCE_SECONDS)
+    return future.result()
+
 
 ReadFlags = Callable[[Sequence[str]], dict[str, Any]]
 """Turns the flags of `autoctx run` into the options that they give."""

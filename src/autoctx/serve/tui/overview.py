@@ -13,8 +13,8 @@ from autoctx.core.verdict import Verdict, amount
 from autoctx.reports.overview import Overview, RunRow, ScenarioRow, overview
 from autoctx.serve.tui.questions import database
 from autoctx.serve.tui.screen import Following, Open, Subject
-from autoctx.serve.tui.text import facts, line, local_time, state, tone_of
 from autoctx.serve.tui.widgets import Table
+from autoctx.serve.tui.wording import facts, line, local_time, state, tone_of
 from autoctx_runtime.text import count
 
 STANDINGS = {"promote": "proven", "force": "forced", "baseline": "baseline", None: "not run"}

@@ -17,8 +17,7 @@ from autoctx.reports import overview
 from autoctx.reports.live import LiveStatus
 from autoctx.reports.views import TrialView, run_view
 from autoctx.serve.tui import wording
-from autoctx.serve.tui.text import Paragraph
-from autoctx.serve.tui.wording import BLANK
+from autoctx.serve.tui.wording import BLANK, Paragraph
 from autoctx.store.database import Database
 from autoctx_runtime.errors import InputError
 

@@ -19,8 +19,8 @@ from autoctx.serve.tui import questions, wording
 from autoctx.serve.tui.dialogs import Ask, ReadFlags, RunForm
 from autoctx.serve.tui.questions import Question, database
 from autoctx.serve.tui.screen import Following, Open, Subject
-from autoctx.serve.tui.text import Paragraph, facts, line, state
 from autoctx.serve.tui.widgets import Curve, Reader, Table, figure
+from autoctx.serve.tui.wording import Paragraph, facts, line, state
 from autoctx_runtime.text import count
 
 

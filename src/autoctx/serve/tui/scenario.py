@@ -15,8 +15,8 @@ from autoctx.serve.tui.dialogs import Ask, ReadFlags
 from autoctx.serve.tui.overview import RUN_TITLES, STANDINGS, run_cells
 from autoctx.serve.tui.questions import Question, database
 from autoctx.serve.tui.screen import Following, Open, Subject
-from autoctx.serve.tui.text import Paragraph, facts, line, local_time, state
 from autoctx.serve.tui.widgets import Reader, Table
+from autoctx.serve.tui.wording import Paragraph, facts, line, local_time, state
 
 
 @dataclass(frozen=True)

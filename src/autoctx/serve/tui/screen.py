@@ -23,10 +23,9 @@ from autoctx.reports import views
 from autoctx.reports.live import LiveStatus
 from autoctx.reports.views import TrialView
 from autoctx.serve.tui import questions
-from autoctx.serve.tui.dialogs import Ask, Dialog, Hint, ReadFlags, RunForm
+from autoctx.serve.tui.dialogs import Ask, Dialog, Hint, ReadFlags, RunForm, in_thread
 from autoctx.serve.tui.questions import Done, Question
-from autoctx.serve.tui.text import Tone, line
-from autoctx.serve.tui.waiting import in_thread
+from autoctx.serve.tui.wording import Tone, line
 
 View = TypeVar("View")
 TICK_SECONDS, SLOW_SECONDS = 0.5, 3.0

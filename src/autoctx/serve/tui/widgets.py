@@ -26,7 +26,7 @@ from textual.widgets.option_list import Option
 from autoctx.core.text import score
 from autoctx.core.verdict import MetricScale
 from autoctx.reports.views import Point
-from autoctx.serve.tui.text import STYLES, Paragraph, Tone, facts, line, spelled_out
+from autoctx.serve.tui.wording import STYLES, Paragraph, Tone, facts, line, spelled_out
 
 LINES_AT_ONCE = 100
 GAP, NARROWEST = 2, 8
