@@ -11,6 +11,7 @@ from dataclasses import replace
 from statistics import NormalDist, fmean, pstdev
 
 from autoctx.core.case import Case, Outcome
+from autoctx.core.examples import redact
 from autoctx.core.text import brief
 from autoctx.core.verdict import Aim, Credit, Decision, Pair, Rule, Verdict, amount
 from autoctx_runtime.bundle import Bundle
@@ -290,7 +291,7 @@ def broken_must_pass(failed: Sequence[Case]) -> str | None:
     """Return the reason for a veto, if any must-pass case has failed."""
     if not failed:
         return None
-    return f"it fails {count(len(failed), 'must-pass case')}, such as {brief(failed[0].input)!r}"
+    return f"it fails {count(len(failed), 'must-pass case')}, such as {brief(redact(failed[0].input))!r}"
 
 
 def veto(reason: str) -> Verdict:

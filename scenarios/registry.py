@@ -62,9 +62,9 @@ def plugin_names() -> list[str]:
 
 
 def load_plugin(name: str) -> Environment:
-    if name not in plugin_names():
+    if name not in (installed := entry_points(group=GROUP)).names:
         raise InputError(f"The scenario plugin {name!r} is not installed. Install it in this environment.")
-    entry = entry_points(group=GROUP)[name]
+    entry = installed[name]
     try:
         scenario = entry.load()()
     except Exception as error:

@@ -50,6 +50,8 @@ def terms(run: RunContext, served: Bundle, candidate: Bundle) -> list[Terms]:
     if (least := run.trial_rules.least_gain) is not None:
         return [Terms(served.digest, -least)]
     better = [Terms(served.digest)]
+    if candidate.of("student") and candidate.teacher != served.teacher:
+        return better  # the student's ties would hide a worse teacher, which `load_context` serves alone
 
     def no_worse(saving: str) -> list[Terms]:
         return [Terms(_last_proven(run, served), run.config.margin, saving)] if saving else []
@@ -121,7 +123,7 @@ def _pruned(run: RunContext, served: Bundle, candidate: Bundle) -> str:
 def _routed(run: RunContext, served: Bundle, candidate: Bundle) -> str:
     """Describe what a new student saves, if that is worth a trial."""
     before, after = routing_of(served), routing_of(candidate)
-    if after is None or not run.trial_rules.student_saves or candidate.teacher != served.teacher:
+    if after is None or not run.trial_rules.student_saves:
         return ""
     was = before.share if before else 0.0
     saving = (

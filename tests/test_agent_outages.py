@@ -162,6 +162,7 @@ def compared(throttled):
     return autoctx.compare(write_csv(rows(60)), "a.md", "b.md", agent=agent, data="data.csv")
 
 
+@pytest.mark.long
 def test_two_perfect_contenders_tie_although_one_is_throttled():
     found = compared(lambda row: row % 3 == 0)
     assert [(r.score, r.unscored) for r in found.results] == [(1, 0), (1, 20)]
@@ -176,6 +177,7 @@ def test_no_score_rests_on_a_remnant_of_the_rows():
         compared(lambda row: row % 3)
 
 
+@pytest.mark.long
 def test_evaluate_fails_on_a_remnant(cli):
     script("def go(text):\n if int(text.split()[1]) % 4: raise Exception('HTTP 402')\n return 'red'")
     autoctx.improve(write_csv(rows(40)), agent="program:go", gens=0)

@@ -180,6 +180,7 @@ def test_the_deadline_kills_it_and_the_shells_that_it_started(agent, monkeypatch
     wait_until(lambda: not any(map(is_alive, pids)), 20)
 
 
+@pytest.mark.long
 @only("pi")
 def test_they_also_end_when_autoctx_is_killed(agent, cli):
     agent.play("answer", do=HANG)

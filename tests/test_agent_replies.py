@@ -93,6 +93,7 @@ def labeller():
         server.shutdown()
 
 
+@pytest.mark.long
 def test_an_async_agent_keeps_one_client_through_runs_and_in_production(workspace, labeller):
     client = httpx.AsyncClient()
 

@@ -180,6 +180,7 @@ def test_a_message_cannot_name_a_file_outside_the_workspace(model, tmp_path_fact
     assert not model.seen
 
 
+@pytest.mark.long
 def test_no_role_or_file_gets_base64_or_an_example_without_its_picture(model):
     model.roles["agent"] = Say("red")
     autoctx.improve([{"image": data_url(picture(n)), "label": COLOURS[n % 2]} for n in range(40)], gens=3)

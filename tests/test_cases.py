@@ -153,6 +153,7 @@ def test_no_key_in_a_trace_is_stored(monkeypatch):
     assert not [key for key in (shaped, known, labelled) if key in everything()]
 
 
+@pytest.mark.long
 def test_forget_finds_a_customer_in_a_tool_result_and_the_file_does_not_bring_her_back():
     hers = with_tool("Where did my zeppelin go?", "Held for jane@example.com in Ouagadougou")
     other = with_tool(
@@ -189,3 +190,49 @@ def test_records_of_an_earlier_release_open_whole_beside_unrated_ones(here):
     *earlier, new = memory.standing_records(database(), "notes")
     assert before and [tuple(vars(record).values())[: len(before[0])] for record in earlier] == before
     assert new.score is None and not new.failed and new.right_answer is None
+
+
+@pytest.mark.long
+def test_a_text_in_one_customers_trace_takes_no_other_customers_record_of_that_question():
+    asked = [with_tool("Where is my order?", f"Sent to {name}@shop.example") for name in ("ann", "bob", "cy")]
+    autoctx.record_all("s", asked)
+    assert autoctx.forget("s", matching="ann@shop.example").rows == 1
+    assert len(stored()) == 2 and "ann@shop" not in everything() and "bob@shop" in everything()
+    again = autoctx.record_all("s", [*asked, with_tool("Where is my order?", "Sent to dee@shop.example")])
+    assert (again.new, again.known) == (1, 2) and "ann@shop" not in everything()
+
+
+def test_a_text_is_forgotten_under_every_scenario():
+    autoctx.record("s", "Where is my parcel? ann@shop.example", "Soon", True)
+    autoctx.record("billing", "Refund me, ann@shop.example", "Done", True)
+    found = autoctx.forget("s", matching="ann@shop.example")
+    assert found.lines() == ["Erased 2 rows of s and billing."] and "ann@shop" not in everything()
+
+
+def test_another_customers_trace_in_the_same_words_is_still_read():
+    ann, bob = (chat(f"Close my account, {name}@shop.example", "ok") for name in ("ann", "bob"))
+    autoctx.record_all("s", [ann])
+    autoctx.forget("s", matching="ann@shop.example")
+    assert autoctx.record_all("s", [ann, bob]).new == 1 and "bob@" in stored()[0].input
+
+
+def test_rows_that_the_user_wrote_or_corrected_are_not_replaced():
+    autoctx.record_all("s", [chat("refund", "faults", reward=1)])
+    assert written()[1] == written()[1] == [{"input": "refund", "expected": "faults"}]
+    Path("out.jsonl").write_text(corrected := '{"input": "refund", "expected": "billing"}\n')
+    with pytest.raises(autoctx.InputError, match="holds something else"):
+        written()
+    assert Path("out.jsonl").read_text() == corrected
+
+
+def test_an_address_that_is_a_label_stays_in_rows_and_lessons():
+    desk = "billing@acme.example"
+    autoctx.record_all("s", [chat(f"refund {n}", "faults", reward=0, expected=desk) for n in range(6)])
+    assert {row["expected"] for row in written()[1]} == {desk}
+    assert desk in autoctx.reflect("s").lessons[0].instruction
+
+
+def test_a_message_that_is_an_object_is_kept_whatever_its_fields_are_named():
+    asked, said = {"question": "Refund?", "profile": "gold"}, {"reasoning": "money", "label": "billing"}
+    autoctx.record_all("s", [chat(asked, said)])
+    assert [json.loads(text) for text in (stored()[0].input, stored()[0].output)] == [asked, said]

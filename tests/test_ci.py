@@ -459,6 +459,7 @@ def test_only_a_read_of_the_contexts_text_counts_as_its_use():
         autoctx.evaluate(rows(3), prompt="plain.md", agent=lambda text: "red", fail_under=0.1)
 
 
+@pytest.mark.long
 def test_a_guard_plays_must_pass_rows_that_a_run_has_sealed_and_takes_other_unnamed_rows():
     autoctx.improve(rows(), agent=advised, gens=0)
     sealed = sides(rows())[1]

@@ -75,6 +75,7 @@ def test_a_held_winner_says_what_it_waits_for():
     assert "is not served: it waits for your approval" in shown and "autoctx campaign approve data" in shown
 
 
+@pytest.mark.long
 def test_a_draft_whose_trial_the_cap_cannot_pay_for_is_called_unconfirmed():
     shown = ended(max_rollouts=36)
     assert "unconfirmed, so it is only a draft" in shown and "no trial was held" in shown

@@ -13,7 +13,7 @@ from support import wait_until
 
 from autoctx.core.errors import CallError
 from autoctx.core.workspace import Workspace
-from autoctx.executors.workdir import Project, can_sandbox
+from autoctx.executors.project import Project, can_sandbox
 from autoctx.scenarios.studies import program, study
 
 EXAMPLE = Path(__file__).parents[1] / "examples" / "tour" / "tour.py"
@@ -171,6 +171,51 @@ def test_a_change_to_data_that_the_program_names_starts_a_new_epoch(here, file, 
     digests = set()
     for content in "ab":
         Path(file).write_text(content)
-        with closing(Project(Workspace(), "p.py", "python p.py maps")) as project:
+        with closing(Project(Workspace(), "p.py", "python p.py maps", True)) as project:
             digests.add(project.digest)
     assert len(digests) == 1 + noticed
+
+
+@pytest.mark.parametrize(
+    ("printed", "value"),
+    [
+        ("950.2ms", 0.9502),
+        ("12 \u00b5s", 12e-6),
+        ("1.2s", 1.2),
+        ("1m5.3s", 65.3),
+        ("2h0m1s", 7201),
+        ("0:01:02.1", 62.1),
+        ("1:02.5", 62.5),
+        ("2 KiB", 2048),
+        ("7 k=3", 7),
+        ("12 m", 12),
+    ],
+)
+def test_a_metric_is_read_with_its_unit(printed, value):
+    assert program.read("time", f"time: {printed}\n") == pytest.approx(value)
+
+
+def test_without_a_sandbox_nothing_is_written_through_to_the_users_files(here):
+    Path("p.py").touch(), Path(".checkpoints").mkdir()
+    own = {"model.pt": b"x" * (2 << 20), ".checkpoints/last.pt": b"y"}
+    for name, content in own.items():
+        Path(name).write_bytes(content)
+    with (
+        closing(Project(Workspace(), "p.py", "python p.py", False)) as project,
+        project.copy_with("") as copy,
+    ):
+        for name, content in own.items():
+            assert (copy / name).read_bytes() == content
+            (copy / name).write_bytes(b"")
+    assert {name: Path(name).read_bytes() for name in own} == own
+
+
+def test_an_installed_project_is_imported_from_the_copy(here, monkeypatch):
+    Path("src").mkdir(), Path("pyproject.toml").touch()
+    Path("src/algo.py").write_text(start := "# EVOLVE-START\nN = 1\n# EVOLVE-END\n")
+    Path("bench.py").write_text("import algo; print('n:', algo.N)")
+    monkeypatch.setenv("PYTHONPATH", str(here / "src"))
+    command = f"{sys.executable} bench.py"
+    options = program.ProgramOptions("src/algo.py", start, command, "n", False, "", 60, 1, 1.05, False, "")
+    with closing(program.ProgramStudy(options, Workspace())) as opened:
+        assert opened._experiment(start.replace("1", "2"), "1", 60) == 2

@@ -94,6 +94,7 @@ def test_a_winner_that_ruins_an_answer_is_held_and_the_verdict_names_it(cli):
     assert trials.get(database(), 1).promoted and cli.json("verify")["ok"]
 
 
+@pytest.mark.long
 def test_a_winner_that_ruins_a_field_is_held():
     def agent(text, context):
         label = json.loads(learner(text, context).replace("unknown", '{"a": 0}'))["a"]

@@ -139,6 +139,7 @@ def test_a_read_only_workspace_is_read_and_refuses_writes(used):
     on_a_small_disk(folders_become_read_only)
 
 
+@pytest.mark.long
 def test_a_runs_deleted_folder_is_not_needed_and_comes_back(used):
     def written():
         return {path: path.read_bytes() for path in Path("runs/first").rglob("*.*")}

@@ -94,10 +94,13 @@ def test_an_open_trial_of_the_row_is_closed_and_the_run_still_ends():
 @pytest.mark.slow
 def test_after_a_kill_the_same_command_finishes_the_work(monkeypatch):
     improve(gens=1)
+    autoctx.export("data", output="data.json")
+    assert min(LEARN) in Path("data.json").read_text()
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Database, "compact", lambda db: (_ for _ in ()).throw(KeyboardInterrupt()))
         autoctx.forget("data", input=min(LEARN))
     autoctx.forget("data", input=min(LEARN))
+    assert min(LEARN) not in Path("data.json").read_text()
     assert holders([min(LEARN)]) == [] and served() == LEARN - {min(LEARN)} and verified()
 
 
@@ -109,6 +112,7 @@ def test_a_row_that_was_only_missing_comes_back_with_the_file():
     assert "forget" not in improve(write_csv(ROWS), gens=2)[1]
 
 
+@pytest.mark.long
 def test_a_workspace_of_the_first_format_forgets_too(here):
     lay_out(here)
     text = "1020 topic0x"  # of a winner that is held
@@ -165,6 +169,7 @@ def test_a_student_that_was_trained_on_the_row_is_deleted(cli):
     cli("models"), cli("report", trained.run_id)
 
 
+@pytest.mark.long
 def test_a_forgotten_row_is_not_recorded_or_labelled_again():
     improve(write_csv(ROWS), gens=1)
     gone = "note 9001 from Zorblatt is about topic1x"
@@ -178,6 +183,7 @@ def test_a_forgotten_row_is_not_recorded_or_labelled_again():
     assert (done.model_labelled + done.unanswered, holders(["Zorblatt"])) == (1, ["new.csv"])
 
 
+@pytest.mark.long
 def test_a_forgotten_case_of_a_spec_stays_out(model):
     listed = [{"input": f"Reply to customer {number} of Firm{number:02}x"} for number in range(12)]
     spec = {"name": "task", "task_prompt": "Reply.", "judge_rubric": "It is kind.", "cases": listed}

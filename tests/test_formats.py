@@ -23,6 +23,7 @@ RELEASED = {
     "0009_aims.sql": "5b1d43e2ddf8b307",
     "0010_traces.sql": "fe84e9304b7e22d7",
     "0011_live_trials.sql": "dc633beb7d980f0b",
+    "0012_replays.sql": "4bdf4f481625412e",
 }
 
 

@@ -9,7 +9,7 @@ from autoctx.core.case import Case, Outcome
 from autoctx.core.verdict import Aim, Pair, Rule
 from autoctx.gates import budget, draft, power, promotion, stats
 from autoctx.gates.budget import Earlier, design, split
-from autoctx.gates.promotion import credit
+from autoctx.gates.promotion import broken_must_pass, credit
 from autoctx_runtime.bundle import Bundle, Component, strategy_component
 
 CASES = [Case(f"question {i}", "a") for i in range(1000)]
@@ -272,3 +272,7 @@ def test_intervals_for_five_equal_prompts_rarely_show_any_difference():
             found = (stats.paired(gap, allowed_for) for gap in gaps)
             false[allowed_for] += any(not one.low <= 0 <= one.high for one in found)
     assert false[10] <= 0.065 * 400 < 0.2 * 400 < false[1]
+
+
+def test_a_veto_names_its_case_without_identifiers():
+    assert broken_must_pass([Case("Refund ann@shop.example")]).endswith("'Refund [email]'")

@@ -12,6 +12,7 @@ from starlette.routing import Route
 from starlette.testclient import TestClient
 
 from autoctx.core.settings import Settings
+from autoctx.executors.process import listening
 from autoctx.serve import guard
 from autoctx_runtime.errors import AutoctxError, InputError
 
@@ -133,3 +134,12 @@ def test_a_signal_ends_it_cleanly(number):
             assert server.returncode == 0
         finally:
             server.kill()
+
+
+def test_a_servers_replies_are_not_held_back():
+    with (
+        listening(("127.0.0.1", 0)) as listener,
+        socket.create_connection(listener.getsockname()),
+        listener.accept()[0] as accepted,
+    ):
+        assert accepted.getsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY)

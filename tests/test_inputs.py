@@ -94,6 +94,7 @@ def chats(**beside):
     return [{"messages": [system, *talk(w), end]} | beside for w, end in zip(WORDS, ends, strict=True)]
 
 
+@pytest.mark.long
 def test_the_last_reply_of_a_fine_tuning_file_is_the_answer_and_is_never_sent(model):
     model.roles["agent"] = lambda seen: Say(f"Sorry about the {seen.body['messages'][1]['content'][9:]}.")
     autoctx.improve(write_jsonl(chats(tools=[{"type": "function"}])), gens=1)
@@ -206,6 +207,7 @@ def test_a_function_gets_messages_unless_it_asks_for_text():
     assert arguments_of(as_text, TALKS) == [json.dumps(talk("oak"))]
 
 
+@pytest.mark.long
 def test_a_named_function_a_command_and_a_url_get_a_conversation_beside_a_column(model):
     rows, wanted = [row | {"tier": "gold"} for row in TALKS], {"messages": talk("oak"), "tier": "gold"}
     Path("agent.py").write_text("def reply(messages, tier): return {'messages': messages, 'tier': tier}")

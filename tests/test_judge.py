@@ -158,6 +158,7 @@ def test_improve_revises_until_the_threshold_and_prints_the_best_alone(cli, judg
     assert cli.json("verify")["problems"] == []
 
 
+@pytest.mark.long
 def test_a_worse_revision_is_dropped_and_the_rounds_end_it(workspace, judge):
     judge.roles["competitor"] = lambda seen: Say(f"cherry {len(judge.seen)}")
     result = autoctx.revise(TASK, "apple banana", RUBRIC, rounds=3)

@@ -156,3 +156,8 @@ def test_a_judge_that_only_echoes_the_output_has_given_no_grade(planted, plant, 
 @given(st.text(), st.text())
 def test_no_reply_crashes_it_or_scores_out_of_range(reply, judged):
     assert 0 <= (score_of(reply, judged, WEIGHTED) or 0) <= 1
+
+
+def test_a_stray_score_does_not_stand_in_for_a_grade_that_the_input_happens_to_state():
+    reply = 'Score: 0.2\nOn reflection:\n{"feedback": "It is right and brief.", "score": 0.9}'
+    assert score_of(reply, "Why is my credit score 0.9?") is None and score_of(reply, "Why?") == 0.9

@@ -280,6 +280,7 @@ def test_a_winner_waits_for_the_approval_that_its_campaign_asks_for(workspace, s
     assert draft().digest == history().served and problems() == []
 
 
+@pytest.mark.long
 def test_verify_repeats_the_test_and_finds_a_changed_level_outcome_or_file(trial):
     report(*outcomes(trial, 1.0, 0.0, range(6)))
     active, db = Workspace().active_file("data"), database()

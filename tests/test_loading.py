@@ -154,6 +154,7 @@ def test_the_choice_of_precedents_is_part_of_the_stored_format():
     assert chosen == {"agreeing": [53, 37, 5, 21], "contrasting": [6, 5, 38, 21], "nearest": [6, 5, 38, 21]}
 
 
+@pytest.mark.long
 def test_2000_lessons_load_in_a_sixth_of_the_tokens_and_nine_times_in_ten_with_the_needed_one(here):
     figures = benchmark.measure(here, 200)["any shared word"]
     assert figures["tokens saved"] >= 0.83

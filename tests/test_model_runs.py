@@ -119,6 +119,7 @@ def test_when_every_proposal_is_unreadable_the_run_ends_and_says_why(model):
     assert "unreadable" in Path(f"runs/{result.run_id}/report.md").read_text()
 
 
+@pytest.mark.long
 def test_markdown_output_and_the_translator(model, monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_CONSTRAINED_OUTPUT", "false")
     model.roles = {"agent": follows_the_lesson, "analyst": Say("## Findings\n- It guesses.")}

@@ -166,6 +166,7 @@ def test_offline_refuses_a_hosted_model_that_is_tried_or_compared(workspace, mod
     assert model.seen == []
 
 
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("line", "instead"),
     [

@@ -84,6 +84,7 @@ def test_a_data_file(check):
     check()
 
 
+@pytest.mark.long
 def test_a_data_file_with_every_role_a_hint_and_an_edit(check, named_model, monkeypatch, fixed_examples):
     monkeypatch.setenv("AUTOCONTEXT_ARCHITECT_EVERY_N_GENS", "2")
     topics = iter(range(1, 99))

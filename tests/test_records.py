@@ -98,6 +98,7 @@ def test_the_trend_follows_the_times_and_not_the_order_given(chances, direction)
     assert autoctx.trend("s", since="2027-01-01").records == 0
 
 
+@pytest.mark.long
 def test_several_processes_record_at_once_and_every_record_reaches_the_pages(cli):
     flags = ("--output", "x", "--outcome", "ok", "--time", "2026-03-01")
     started = [cli.start("memory", "record", "s", "--input", f"task {i}", *flags) for i in range(4)]

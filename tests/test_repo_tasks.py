@@ -149,6 +149,7 @@ def test_a_runner_cannot_be_shadowed_and_doing_nothing_never_passes(agent):
     assert "changed nothing" in one_task(check="true", agent_version="2").errors[0]
 
 
+@pytest.mark.long
 def test_protection_can_be_widened_and_lifted_without_paying_the_agent_again(agent):
     agent.play("task", do=f"{FIXES}; {CHEATS['edits the test']}")
     assert scores(one_task())["without"] == 1

@@ -111,6 +111,7 @@ def test_a_line_that_the_user_added_outlives_a_rollback_and_a_rejection(writer, 
     assert "has changed" in cli.error("apply", "data") and "Tell the grader" in Path("system.md").read_text()
 
 
+@pytest.mark.long
 def test_a_pinned_file_that_is_freed_is_not_shown_twice(writer):
     improve(agent=lambda text, context: "red", prompt="system.md", gens=0)
     Path("system.md").write_text(PROMPT + "Be kind.\n")
@@ -194,6 +195,7 @@ def test_a_prompt_that_is_named_later_does_not_make_the_served_bundle_crash(writ
     assert [serving.action for serving in scenarios.servings(database(), "data")] == ["baseline", "promote"]
 
 
+@pytest.mark.long
 def test_a_rewrite_is_told_its_fault_and_neither_rows_nor_identifiers_get_in(writer):
     data = [row | {"text": f"{row['text']} from ann{n}@mail.example"} for n, row in enumerate(ROWS)]
 

@@ -22,9 +22,11 @@ from autoctx.core.student import Routing
 from autoctx.core.workspace import Workspace
 from autoctx.gates import routing
 from autoctx.gates.routing import Observed
+from autoctx.runtime.start import RunEnvironment, start_run
 from autoctx.store import scenarios, trials
 from autoctx.store.runs import events
-from autoctx_runtime.bundle import Delta
+from autoctx.tasks.qualifying import terms
+from autoctx_runtime.bundle import Bundle, Component, Delta
 
 pytestmark = pytest.mark.slow
 
@@ -245,3 +247,11 @@ def test_a_game_student_outlives_a_stop_and_a_kill_and_is_served_when_it_is_bett
 def test_cuda_is_refused_without_a_gpu(cli):
     assert "needs an NVIDIA GPU" in cli.error("train", "-s", "grid_ctf", "--backend", "cuda")
     assert not Path("runs").exists()
+
+
+def test_a_student_earns_its_teacher_no_margin(workspace):
+    student = Component("student", json.dumps(asdict(Routing("m", 0.0, 1.0, 1.0))))
+    before = Bundle((student, Component("lesson", "Answer red for apples, and blue for all else.")))
+    with start_run(RunEnvironment(Workspace()), rows(100), {"agent": learner}) as run:
+        assert terms(run, before.teacher, Bundle())[0].margin > 0
+        assert [found.margin for found in terms(run, before, Bundle((student,)))] == [0]

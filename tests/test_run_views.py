@@ -51,6 +51,7 @@ def test_a_generation_lists_both_sides_answers_and_a_saved_report_the_whole_diff
     assert len(changes[-1]["lines"]) > 100 and not any(change["more"] for change in changes)
 
 
+@pytest.mark.long
 def test_a_win_at_othello_is_no_failure(monkeypatch):
     monkeypatch.setenv("AUTOCONTEXT_MATCHES_PER_GENERATION", "12")
     autoctx.improve("othello", gens=1, run_id="r", seed=0, max_rollouts=60)

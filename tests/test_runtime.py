@@ -5,8 +5,11 @@ import multiprocessing
 import os
 import shutil
 import signal
+import subprocess
+import sys
 import threading
 from datetime import datetime, timedelta, timezone
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 
 import pytest
@@ -283,3 +286,35 @@ def test_what_is_served_and_exported_names_the_model_that_it_was_proved_with(mod
     add(lesson(1))
     autoctx.promote("data", force=True)
     assert autoctx.load_context("data", "x").proved_with == ()
+
+
+@pytest.mark.long
+def test_a_conversation_or_columns_may_be_the_query():
+    with_draft()
+    autoctx.promote("data", force=True)
+    for given in ([{"role": "user", "content": "caf\u00e9"}], {"subject": "x", "event": "y"}):
+        as_text = autoctx.load_context("data", json.dumps(given, ensure_ascii=False))
+        assert Client().load_context("data", given) == autoctx.load_context("data", given) == as_text
+
+
+def test_a_record_that_comes_after_close_is_written_before_the_program_ends():
+    program = (
+        "from autoctx_runtime import Client; c = Client(records='out'); c.close(); c.record('s', 'x', 'y', 1)"
+    )
+    subprocess.run([sys.executable, "-c", program], check=True)
+    assert json.loads(Path("out/s.jsonl").read_text())["input"] == "x"
+
+
+def test_a_redirect_is_named_and_not_followed():
+    class Moved(BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response(301 if self.path != "/new" else 401)
+            self.send_header("Location", "/new")
+            self.end_headers()
+
+    with (
+        HTTPServer(("127.0.0.1", 0), Moved) as server,
+        pytest.raises(ServerError, match="redirects elsewhere"),
+    ):
+        threading.Thread(target=server.handle_request).start()
+        Server(f"http://127.0.0.1:{server.server_port}", "token").ask("data", "served")

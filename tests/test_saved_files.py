@@ -119,6 +119,7 @@ def test_case_ids_split_epoch_and_baseline_stay_the_same(name):
     assert sum(map(len, clean[0])) == 24
 
 
+@pytest.mark.long
 def test_cells_reach_the_agent_unchanged_in_an_ascii_locale():
     saved("été 1.csv", windows(delimited([*TITLE, ["Text", "Label"], *ROWS], delimiter=";")))
     saved("agent.py", "import sys\nopen('seen', 'a').write(sys.stdin.buffer.read().hex() + ' ')\nprint('a')")

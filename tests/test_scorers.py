@@ -10,6 +10,7 @@ from answer_styles import styles_for
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+import autoctx
 from autoctx.core.case import Case
 from autoctx.scenarios.data import scorers
 from autoctx.scenarios.data.scorers import BUILT_IN
@@ -311,3 +312,15 @@ def test_a_customer_who_asks_to_arrange_something_asks_for_no_order():
     assert (
         BUILT_IN["json"]('{"tags": ["b", "a"]}', '{"tags": ["a", "b"]}', "Please arrange a call.").score == 1
     )
+
+
+@pytest.mark.parametrize(
+    ("prompt", "score"), [("List the teams, most likely first.", 0), ("Sort the tickets into teams.", 1)]
+)
+def test_an_order_that_only_the_prompt_asks_for_counts(here, prompt, score):
+    data = [{"input": f"ticket {word}", "expected": '{"teams": ["a", "b"]}'} for word in "vwxyz"]
+    (here / "prompt.md").write_text(prompt)
+    found = autoctx.evaluate(
+        data, agent=lambda text: '{"teams": ["b", "a"]}', prompt="prompt.md", scorer="json"
+    )
+    assert found.score == score

@@ -59,6 +59,7 @@ def test_a_sized_route_is_confirmed_at_least_as_often_as_forecast_and_the_widest
     assert confirmed(routing.level_routes("m", seen, MARGIN)[0], Aim(220)) < 0.45
 
 
+@pytest.mark.long
 def test_a_lead_that_could_be_luck_does_not_buy_the_widest_route():
     def route(times):
         leads = [

@@ -346,3 +346,12 @@ def test_the_command_says_what_it_left_out_and_shows_a_record(cli):
 def test_a_table_is_still_a_table_and_its_rows_keep_their_ids():
     row = {"input": "a", "output": "b", "outcome": 1, "messages": CHAT, "trace_id": "1", "span_id": "2"}
     assert only(row).id == "9824dc01fe84"
+
+
+def test_a_later_score_of_a_step_does_not_rate_the_answer():
+    only({"trace": {"id": "t"}, "observations": [observation(n, *one) for n, one in enumerate(EXCHANGES)]})
+    for rated, score in (("o0", None), ("o1", 0.1)):
+        autoctx.record_all(
+            "s", saved({"traceId": "t", "observationId": rated, "name": "quality", "value": 0.1})
+        )
+        assert stored()[0].score == score

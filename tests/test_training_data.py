@@ -219,6 +219,7 @@ def test_the_summary_of_a_games_student_asks_for_no_agent(here):
     assert advice(write_csv(rows(30)), agent=learner).endswith("autoctx.answer('data', INPUT, agent).")
 
 
+@pytest.mark.long
 def test_an_export_replaces_only_an_earlier_export(workspace):
     autoctx.improve(write_csv(rows()), agent=learner, gens=1)
     Path("chats.jsonl").write_text(own := '{"messages": [{"role": "user", "content": "Hello"}]}\n')
@@ -228,3 +229,41 @@ def test_an_export_replaces_only_an_earlier_export(workspace):
         for form in ("records", "chat", "records"):
             assert autoctx.export_training_data("data", output=name, format=form).records
     assert Path("chats.jsonl").read_text() == own
+
+
+def opened(records, **options):
+    with start_run(RunEnvironment(Workspace()), write_csv(records), {"agent": learner, **options}) as run:
+        return run.sealed
+
+
+@pytest.mark.long
+def test_a_student_is_taught_the_file_as_it_is_today(here):
+    opened(rows(200))
+    write_csv(later := [row | {"label": row["label"].upper()} for row in rows(260)[20:]])
+    examples = {case.input: case.expected for case in taught("data", None)[0]}
+    assert examples.items() <= {row["text"]: row["label"] for row in later}.items()
+    assert examples.keys() & {row["text"] for row in later[180:]}
+
+
+@pytest.mark.long
+def test_another_file_teaches_no_row_of_a_sealed_group(here):
+    records = [row | {"customer": f"c{number % 100}"} for number, row in enumerate(rows(400))]
+    closed = {case.group for case in opened(records[:200], group="customer")}
+    examples = taught("data", write_csv(records[200:], "more.csv"))[0]
+    assert {case.input for case in examples} == {
+        r["text"] for r in records[200:] if r["customer"] not in closed
+    }
+
+
+@pytest.mark.long
+def test_a_row_that_only_a_student_was_taught_is_forgotten_with_its_unfinished_job(here):
+    opened(rows(200))
+    more = [*rows(200), {"text": "Tell ann@shop.example about topic0", "label": LABELS[0]}]
+    flags = checked(TrainOptions, {"data": write_csv(more, "more.csv")})
+    with start_run(
+        RunEnvironment(Workspace()), recipe_study(Workspace(), "data", flags, Functions(learner)), {}
+    ):
+        (order := Path("runs/.jobs/a/order.json")).parent.mkdir(parents=True)
+        order.write_text(json.dumps(more))
+    assert autoctx.forget("data", matching="ann@shop.example").rows == 1 and not order.exists()
+    assert not any("ann@" in case.input for case in cases.every(Database(Workspace().database)))

@@ -43,6 +43,7 @@ def decisions():
     return {trial.scenario: trial.verdict.decision for trial in trials.every(database())}
 
 
+@pytest.mark.long
 @pytest.mark.parametrize("size", [(80, 24), (160, 50)])
 @piloted
 async def test_a_run_shows_its_curve_verdict_costs_and_diff_and_no_sealed_case(size):
@@ -80,6 +81,7 @@ SPELLED = r"[bold]a[/] [@click=app.quit]b[/x] \x1b]0;c\x07\x1b[2J\x9b1m \u202ed"
 SCRIPTS = ["请把退款问题交给账务组。" * 5, "मेरा पार्सल कहाँ है", "أين طلبي", "👩‍👩‍👧 ok"]
 
 
+@pytest.mark.long
 @piloted
 async def test_text_stays_text_in_any_script():
     name = "[red]表[b]"
@@ -103,6 +105,7 @@ async def test_text_stays_text_in_any_script():
     ]
 
 
+@pytest.mark.long
 @piloted
 async def test_a_winner_is_approved_or_rejected_only_as_its_dialog_showed_it():
     autoctx.run_campaign(write_campaign(two_tasks(agent="toy:learner", gens=1), approval=True))
@@ -119,6 +122,7 @@ async def test_a_winner_is_approved_or_rejected_only_as_its_dialog_showed_it():
     assert decisions() == {"alpha": "promoted", "beta": "promoted"}
 
 
+@pytest.mark.long
 @piloted
 async def test_an_audit_cannot_be_overridden_and_a_rejection_spares_a_scenario_with_the_runs_name():
     for start, name, run_id in ((0, "alpha", "first"), (1000, "beta", "alpha")):
@@ -132,6 +136,7 @@ async def test_an_audit_cannot_be_overridden_and_a_rejection_spares_a_scenario_w
     assert decisions() == {"alpha": "held", "beta": "rejected"}
 
 
+@pytest.mark.long
 @piloted
 async def test_a_rollback_goes_from_and_to_what_its_dialog_showed():
     with_draft(ROWS[:40])
@@ -151,6 +156,7 @@ async def test_a_rollback_goes_from_and_to_what_its_dialog_showed():
     assert actions() == ["baseline", "force", "force", "force", "rollback"]
 
 
+@pytest.mark.long
 @piloted
 async def test_a_live_trial_is_shown_and_stopped():
     with_draft(ROWS[:40])
@@ -183,6 +189,7 @@ def busy():
         holder.join()
 
 
+@pytest.mark.long
 @piloted
 async def test_keys_work_while_the_store_is_busy_and_a_yes_counts_once_and_only_after_the_question(
     monkeypatch,
@@ -222,6 +229,7 @@ async def test_a_message_that_arrives_while_the_dashboard_closes_is_no_failure(m
     assert app.failure is None and not app.return_code
 
 
+@pytest.mark.long
 @piloted
 async def test_the_store_is_opened_only_after_a_write_and_the_cursor_keeps_its_row(monkeypatch):
     monkeypatch.setattr(views, "FRESH_SECONDS", 10**12)
@@ -277,6 +285,7 @@ def test_a_run_without_a_cap_cannot_be_resumed_without_one_and_costs_are_held_ag
     assert wording.of_caps(Caps(max_usd=0.004))[0].text == "Caps: money $0.004."
 
 
+@pytest.mark.long
 def test_a_trial_under_way_gives_its_latest_totals_and_no_decision():
     improve(run_id="r", gens=1)
     view = run_view(database(), "r")

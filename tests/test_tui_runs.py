@@ -25,6 +25,7 @@ def gate(workspace):
     closed.unlink(missing_ok=True)
 
 
+@pytest.mark.long
 @piloted
 async def test_nothing_starts_without_a_cap_and_a_yes_and_bad_input_is_explained(workspace):
     async with dashboard() as person:

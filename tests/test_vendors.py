@@ -70,6 +70,7 @@ def test_a_gateway_on_this_machine_is_held_to_the_cap(cli, model):
     assert spend["usd"] <= 0.5
 
 
+@pytest.mark.long
 def test_a_scorer_that_states_its_cost_is_charged_and_held_to_the_cap(cli):
     scorer = "def paid(output):\n open('paid', 'a').write('x')\n return {'score': 0, 'usd': 0.02}"
     Path("mine.py").write_text(f"def go(text, context): return 'red'\n{scorer}")

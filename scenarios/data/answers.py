@@ -231,6 +231,16 @@ ASKS_FOR_ORDER = re.compile(
     r"alphabetical|chronological",
     re.I,
 )
+PROMPTS_FOR_ORDER = re.compile(
+    r"\b(?:(?:sorted|ranked|ordered) (?:by|from)|rank (?:the|them|these|all)|(?:sort|order) (?:\w+ ){1,3}by|"
+    r"in (?:the )?order (?:of|in which|that|they)|(?:a|de)scending|alphabetical|chronological|"
+    r"(?:(?:most|least) \w+|best|highest|lowest|newest|oldest|largest|smallest) "
+    r"(?:first|to (?:least|worst)))",
+    re.I,
+)
+"""Narrower, since a prompt may well say "sort the tickets into teams"."""
+IN_ORDER = "Sort them."
+"""Goes before each question where the prompt asks for an order."""
 
 
 @dataclass

@@ -146,6 +146,9 @@ class Scoring:
         self.source = source_digest(program, options.scorer, version, options.scorer_source)
         self.source += node_source(processes.environ, "scorer")
         own = digest(options.scorer, self.source, version, *[VERSION] * (options.scorer in BUILT_IN))
+        texts = [options.prompt or "", *(file.text for file in options.prompts)]
+        self._ordered = options.scorer == "json" and any(map(answers.PROMPTS_FOR_ORDER.search, texts))
+        own = digest(own, "ordered") if self._ordered else own
         self._custom = program and CustomScorer(program, own, options)
         others = [part.identity for part in (self.judge, self._verifier) if part]
         self.identity = digest(own, others) if others else own
@@ -179,7 +182,8 @@ class Scoring:
             return self.judge.opinion(case, output, models).grade()
         if self._custom:
             return self._custom.grade(case, answer, models)
-        return BUILT_IN[self._options.scorer](output, case.expected or "", case.input, self._options.choices)
+        question = f"{answers.IN_ORDER}\n{case.input}" if self._ordered else case.input
+        return BUILT_IN[self._options.scorer](output, case.expected or "", question, self._options.choices)
 
 
 SHOWN, FEWEST_MISMATCHES = 3, 5

@@ -47,10 +47,17 @@ def read(reply: str, judged: str, wanted: Sequence[Dimension] = ()) -> Reading |
     alone = len(objects) == 1 and objects[0][:2] == (0, len(bare))
     planted = set() if alone else _scores_in(judged, wanted)
     for tier in _tiers(reply, wanted):
+        if tier and all(found and found.score in planted for found in tier) and _own_words(tier, judged):
+            return None  # it may be the judge's, so no lesser mention may stand in for it
         own = [found for found in tier if found is None or found.score not in planted]
         if own:
             return own[0] if all(found == own[0] for found in own) else None
     return None
+
+
+def _own_words(tier: Tier, judged: str) -> bool:
+    """Return whether a grade comes with feedback that the judged text does not have."""
+    return any(found and _squeezed(found.reasoning) not in _squeezed(judged) for found in tier)
 
 
 def _squeezed(text: str) -> str:

@@ -20,8 +20,9 @@ from autoctx.core.text import brief
 from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import Workspace
 from autoctx.executors.process import Processes
+from autoctx.executors.project import Project, can_sandbox
 from autoctx.executors.user_code import Command
-from autoctx.executors.workdir import Project, can_sandbox
+from autoctx.executors.workdir import search_path
 from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import Models
 from autoctx.scenarios.base import TrialRules
@@ -37,19 +38,33 @@ REPORTING = re.compile(
 )
 
 
+READING = 2
+"""Part of the epoch. Raise it when the same output comes to give another number."""
+SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "min": 60.0}
+BYTES = {f"{prefix}iB": 1024.0**power for power, prefix in enumerate("KMGT", 1)}
+BYTES |= {f"{prefix}B": 1000.0**power for power, prefix in enumerate("KMGT", 1)} | {"kB": 1000.0}
+UNITS = SECONDS | BYTES | {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
+"""Programs choose these by the size of the value, so 950ms and 1.2s may be two runs of one command."""
+CLOCK = re.compile(r"(?:(\d+)[:h])??(\d+)(?::|m ?)(\d+\.?\d*)(?:s\b|(?![\w:.]))")
+
+
 def read(name: str, output: str) -> float:
-    """Read the metric from a program's output.
+    """Read the metric from a program's output, with a time in seconds and a size in bytes.
 
     Only one mention may give a value, or an edit could print a better one beside the real one.
     """
     number = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:e[-+]?\d+)?(?![\d]|[.,]\d)|[-+]?(?:nan|inf)"
-    found = re.findall(rf"""(?<![\w.-]){re.escape(name)}["']?[ \t]*[:=][ \t]*((?i:{number}))""", output)
+    found = [*re.finditer(rf"""(?<![\w.-]){re.escape(name)}["']?[ \t]*[:=][ \t]*((?i:{number}))""", output)]
     if len(found) != 1:
         times = f"{len(found)} times" if found else "nowhere"
         raise CallError(f"printed `{name}: NUMBER` {times}, and it must do so exactly once")
-    if not math.isfinite(value := float(found[0])):
-        raise CallError(f"printed {name}: {found[0]}")
-    return value
+    if clock := CLOCK.match(output, found[0].start(1)):
+        hours, minutes, seconds = map(float, clock.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds
+    if not math.isfinite(value := float(found[0][1])):
+        raise CallError(f"printed {name}: {found[0][1]}")
+    unit = re.compile(r" ?(\w+)\b(?! ?[:=])").match(output, found[0].end())
+    return value * UNITS.get(unit[1], 1.0) if unit else value
 
 
 def check_edit(name: str, start: str, source: str, python: bool) -> None:
@@ -145,12 +160,15 @@ class ProgramStudy(Study):
         if not (workspace.root / options.file).is_file():
             raise InputError(f"{options.file} is not in {workspace.root}. Put it back to go on.")
         self._argv = Command(options.command, Processes(workspace.root, self._environ)).argv
-        self._project, self._running = Project(workspace, options.file, options.command), set[Processes]()
+        self._project = Project(workspace, options.file, options.command, options.sandbox and can_sandbox())
+        self._running = set[Processes]()
 
     @property
     def epoch(self) -> str:
         o = self.options
-        return digest(o.file, o.command, o.metric, o.lower_is_better, o.timeout, self._project.digest)
+        return digest(
+            o.file, o.command, o.metric, o.lower_is_better, o.timeout, self._project.digest, READING
+        )
 
     def cases(self, draw: int) -> tuple[list[Case], list[Case]]:
         rng = seeded("confirmation", self.start, draw)
@@ -181,10 +199,13 @@ class ProgramStudy(Study):
     def _experiment(self, source: str, seed: str, seconds: float) -> float:
         cache = {"TRITON_CACHE_DIR": str(Path(tempfile.gettempdir(), "autoctx-triton"))}
         environ = cache | self._environ | {f"{PREFIX}SEED": seed}
-        with self._project.copy_with(source) as copy, closing(Processes(copy, environ)) as processes:
+        with (
+            self._project.copy_with(source) as copy,
+            closing(Processes(copy, environ | search_path(copy, environ))) as processes,
+        ):
             self._running.add(processes)
             try:
-                sandbox = self._project.sandbox(copy) if self.options.sandbox and can_sandbox() else []
+                sandbox = self._project.sandbox(copy)
                 argv = [*sandbox, *(word.replace("{seed}", seed) for word in self._argv)]
                 status, output = processes.run(argv, "", seconds)
             except OSError as error:

@@ -34,7 +34,17 @@ from autoctx_runtime.text import FILLER
 
 if TYPE_CHECKING:
     pass
-from autoctx.api.scenarios import CASES, MOST_CASES, NOTHING
+
+from typing import TYPE_CHECKING
+
+from autoctx.core.model import Charge
+
+if TYPE_CHECKING:
+    pass
+
+
+CASES, MOST_CASES = 48, 1000
+NOTHING = Spend.of(Charge())
 
 
 @dataclass(frozen=True)

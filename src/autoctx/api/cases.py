@@ -1,5 +1,6 @@
 """Writes a scenario's records as a data file, after a judge has rated the unrated if it is given a rubric."""
 
+import hashlib
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
@@ -15,14 +16,13 @@ from autoctx.core.text import brief, storable
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.ledger.models import Models
 from autoctx.memory.cases import UNRATED, is_among, rows_of
-from autoctx.reports import training_data
+from autoctx.reports import files, training_data
 from autoctx.reports.files import EventLog, Listener
 from autoctx.reports.memory_pages import write_records
 from autoctx.runtime.config import config_without_cases
 from autoctx.runtime.context import cut_short, metered_run
 from autoctx.runtime.sources.data import rubric_of
 from autoctx.runtime.sources.load import judges, panel_for
-from autoctx.scenarios.data.table import read_table
 from autoctx.scenarios.judge.judge import Judge
 from autoctx.store import memory
 from autoctx.store.cases import erased
@@ -93,7 +93,7 @@ def cases(
     if not SUCCESS <= min_score <= 1:
         raise InputError(f"--min-score must be from {SUCCESS} to 1, since an answer below that has failed.")
     training_data.check_name(path := ws.path(output))
-    refuse_other_content(path, lambda header: header in (["input"], ["input", "expected"]))
+    refuse_other_content(path, lambda: _receipt(ws, path).exists())
     db = Database.of(ws)
     name = remembered_name(db, scenario)
     if not (records := _records(db, name)):
@@ -109,7 +109,14 @@ def cases(
     if not rows:
         raise InputError(f"No record of {name} can be a row. Each {next(iter(left_out))}.")
     training_data.write_rows(path, rows)
+    files.write(_receipt(ws, path), "")
     return Written(name, ws.show(path), len(rows), with_answers, dict(left_out), judged)
+
+
+def _receipt(ws: Workspace, path: Path) -> Path:
+    """Return the mark that `cases` wrote this very content. A user's own rows have the same columns."""
+    with path.open("rb") as file:
+        return ws.runs / ".written" / hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _records(db: Database, name: str) -> list[Record]:
@@ -117,12 +124,12 @@ def _records(db: Database, name: str) -> list[Record]:
     return [record for record in memory.standing_records(db, name) if not is_among(record, forgotten)]
 
 
-def refuse_other_content(path: Path, is_ours: Callable[[list[str]], bool]) -> None:
-    """Refuse an `--output` that holds something, unless its columns show that the command wrote it."""
+def refuse_other_content(path: Path, is_ours: Callable[[], bool]) -> None:
+    """Refuse an `--output` that holds something, unless the command wrote that."""
     with suppress(InputError):
         if not path.exists() or (path.is_file() and not path.stat().st_size):
             return
-        if is_ours(read_table(path).header):
+        if path.is_file() and is_ours():
             return
     raise InputError(f"--output would replace {path.name}, which holds something else. Choose another name.")
 

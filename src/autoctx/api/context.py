@@ -15,12 +15,12 @@ from autoctx_runtime.context import Context
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.served import NO_QUERY, ServedFile, context_of, lacks_query
 from autoctx_runtime.units import Unit
-from autoctx_runtime.view import Query
+from autoctx_runtime.view import Input, Query
 
 
 def load_context(
     source: str | Path,
-    query: str | None = None,
+    query: Input | None = None,
     *,
     files: str | Sequence[str] = (),
     event: str = "",

@@ -11,8 +11,8 @@ from autoctx.core.model import AUDITOR, ROLES, Role, Route
 from autoctx.core.settings import unfollowed
 from autoctx.core.text import brief
 from autoctx.core.workspace import MODULES, Workspace, missing
+from autoctx.executors.project import can_sandbox
 from autoctx.executors.sandbox import Sandbox
-from autoctx.executors.workdir import can_sandbox
 from autoctx.ledger.agent_cli import AgentCli
 from autoctx.orchestration.server import served_by_up
 from autoctx.providers import prices, routing

@@ -4,139 +4,33 @@ The files go first, then one transaction changes the database, and then its file
 anew. So after a kill at any point, the same command finishes the work.
 """
 
-import html
 import json
-import os
-import re
-import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cache
 from itertools import filterfalse
-from pathlib import Path
 
-from autoctx.api import backups, packages
-from autoctx.api.bundles import bundle_of
+from autoctx.api.remnants import clean_copies, remove_own, renew_copies
 from autoctx.api.workspace import rebuild
-from autoctx.core import limits
 from autoctx.core.case import Case
 from autoctx.core.examples import example_marks, example_text
 from autoctx.core.memory import Record
-from autoctx.core.student import Routing, folder_of
+from autoctx.core.student import Routing
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates import promotion
 from autoctx.memory.cases import redacted
-from autoctx.orchestration.server import HISTORY, home
-from autoctx.packages import skill
-from autoctx.packages.package import parse
-from autoctx.reports import files
 from autoctx.reports.knowledge_files import playbook_path
 from autoctx.runtime import promote
 from autoctx.scenarios import registry
 from autoctx.scenarios.data import rows, table
 from autoctx.search import playbook
-from autoctx.store import cases, erasures, journal, memory, nights, runs, scenarios, trials
+from autoctx.store import cases, erasures, journal, memory, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.erasures import Remnants, strings_in
 from autoctx.store.scenarios import scenario_name
 from autoctx_runtime.bundle import WORKED, Bundle, Component
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import count, mark_of, normalise
-
-REWRITTEN = ("edits", "entries", "records", "topics", "tools", "playbook.md", "regressions.jsonl")
-REWRITTEN_BUNDLES = ("bundles", "candidates", "promotions")
-NOT_SEARCHED = ("node_modules", "site-packages", "__pycache__")
-ARCHIVES = (".tar.gz", ".tgz", ".zip")
-ESCAPE = re.compile(r"(?:\\u[0-9a-fA-F]{4})+|\\[nrt]")
-
-
-def _text_of(path: Path) -> str:
-    """Read a file with JSON's and HTML's escapes undone, as far as a search needs."""
-    with suppress(OSError):
-        if (
-            path.is_file()
-            and path.stat().st_size <= limits.PACKAGE
-            and b"\0" not in (content := path.read_bytes())
-        ):
-            text = ESCAPE.sub(lambda found: json.loads(f'"{found[0]}"'), content.decode(errors="replace"))
-            return f" {html.unescape(text)}"
-    return ""
-
-
-def _remove(path: Path) -> None:
-    shutil.rmtree(path) if path.is_dir() else path.unlink(missing_ok=True)
-
-
-def remove_own(
-    workspace: Workspace,
-    db: Database,
-    traces: Remnants,
-    trainings: Collection[str],
-    students: Collection[str],
-) -> None:
-    """Remove autoctx's own files. `active.json` stays until it is replaced, since production reads it."""
-    for folder in (workspace.knowledge / name for name in scenarios.remembered(db)):
-        for name in (*REWRITTEN, *(f"context_bundles/{kind}" for kind in REWRITTEN_BUNDLES)):
-            _remove(folder / name)
-    for name in (*(run.run_id for run in runs.every(db)), *(night.id for night in nights.every(db))):
-        for path in _files_in(workspace.runs / name):
-            if traces.found_in(_text_of(path)):
-                path.unlink()
-    for folder in (
-        *(workspace.runs / name for name in trainings),
-        *(folder_of(workspace.root, m) for m in students),
-    ):
-        _remove(folder)
-    for log in home(workspace).glob("*.log"):
-        if traces.found_in(_text_of(log)):
-            log.write_bytes(b"")
-    if (history := home(workspace) / HISTORY).is_file():
-        erasures.scrub_prefect(history, traces)
-
-
-def _files_in(folder: Path, but: Collection[Path] = ()) -> Iterator[Path]:
-    for parent, folders, names in os.walk(folder):
-        inner = (name for name in folders if Path(parent, name) not in but and name not in NOT_SEARCHED)
-        folders[:] = sorted(name for name in inner if name not in (".git", ".venv"))
-        yield from (Path(parent, name) for name in sorted(names))
-
-
-def renew_copies(ws: Workspace, db: Database, traces: Remnants, copies: Remnants) -> list[str]:
-    """Writes the snapshot and the exports again. Returns the files that still hold whole `copies`."""
-    if (ws.root / "snapshot" / "attempts.parquet").is_file():
-        backups.snapshot(workspace=ws.root)
-    own, holders = (ws.runs, ws.knowledge), []
-    for path in _files_in(ws.root, own):
-        text = _text_of(path)
-        if ('"scenario_name"' in text or "<!-- AUTOCTX_START" in text) and traces.found_in(text):
-            with suppress(
-                InputError, ValueError, KeyError, TypeError
-            ):  # then it is named like any other file
-                _renew_export(ws, db, path, traces)
-        if path.name.endswith(ARCHIVES) and backups.is_backup(path):
-            holders.append(path)
-    holders += [path for path in _files_in(ws.root, own) if copies.found_in(_text_of(path))]
-    return [ws.show(path) for path in holders]
-
-
-def _renew_export(workspace: Workspace, db: Database, path: Path, traces: Remnants) -> None:
-    content = path.read_bytes()
-    for start, end in reversed(skill.spans(content, path.name).values()):
-        first, *body, last = content[start:end].splitlines(keepends=True)
-        left = [line for line in body if line.startswith(b"<!--") or not traces.found_in(f" {line.decode()}")]
-        content = b"".join([content[:start], first, *left, last, content[end:]])
-        path.write_bytes(content)
-    if path.suffix == ".json":
-        earlier = parse(content.decode("utf-8-sig"), str(path))
-        name = earlier.scenario_name
-        bundle = bundle_of(workspace, db, name, "served" if earlier.evidence.confirmed else "draft")
-        package = packages.package_of(workspace, db, name, bundle)
-        if path.name == skill.PACKAGE and (path.parent / skill.PAGE).exists():
-            skill.write_skill(path.parent, package, workspace.root)
-        else:
-            files.write(path, package.to_json())
-
 
 SHORTEST_MATCH = 3
 WITHOUT_ROWS = ("choices", "strategy", "loading", "source", "reasoning", "model")
@@ -155,11 +49,12 @@ class Forgotten:
     """Those that were trained on the rows, and are deleted."""
     still_in: list[str] = field(default_factory=list)
     """Files of the user's own that hold them."""
+    also_in: list[str] = field(default_factory=list)
+    """The other scenarios whose rows or records held the text."""
 
     def lines(self) -> list[str]:
-        lines = [
-            f"{'Would erase' if self.dry_run else 'Erased'} {count(self.rows, 'row')} of {self.scenario}."
-        ]
+        names = " and ".join([self.scenario, *self.also_in])
+        lines = [f"{'Would erase' if self.dry_run else 'Erased'} {count(self.rows, 'row')} of {names}."]
         lines += [f"{name} now serves an amended bundle." for name in self.amended]
         lines += [f"Dropped {count(self.entries, 'lesson')} that quoted them."] * bool(self.entries)
         lines += [f"Deleted the student {model}, which was trained on them." for model in self.students]
@@ -190,32 +85,32 @@ def forget(
     _refuse_live_runs(db)
     for known in scenarios.names(db):
         playbook.adopt(db, known, playbook_path(ws, known))
-    if missing:
-        chosen = _missing(ws, db, name)
-    else:
-        chosen = [case for case, texts in _known_rows(db, name) if _is_named(case, texts, input, matching)]
+    found = _Chosen({name: _missing(ws, db, name)}) if missing else _choose(db, name, input, matching)
+    chosen = [case for own in found.rows.values() for case in own]
     named = {case.mark for case in chosen}
     written, sources = _through_cases(db, named) if not missing else ([], set[str]())
-    erasure = _Erasure(
-        db, named | sources | {case.mark for case in written}, chosen + written, matching or ""
-    )
-    number = len((named | sources) - {case.mark for case in written})
+    derived = {case.mark for case in written}
+    erasure = _Erasure(db, named | sources | derived, chosen + written, found.records, matching or "")
+    number = len((named | sources) - derived) + len(found.records)
+    others = sorted(other for other, own in found.rows.items() if own and other != name)
     if dry_run:
-        return Forgotten(name, number, dry_run=True)
+        return Forgotten(name, number, dry_run=True, also_in=others)
     if not (chosen or missing or matching or mark_of(input or "") in cases.erased(db, "row")):
         raise InputError(f"{name} has no row with that input. --matching finds rows by a part of their text.")
 
     remove_own(ws, db, erasure.traces, erasure.trainings, erasure.students)
+    outside = clean_copies(ws, erasure.traces, erasure.copies)
     journal.clear(db)
     _forget_global_notes(ws, db, erasure.traces)
     with db.transaction():
         _refuse_live_runs(db)
         amended = erasure.apply()
         cases.add_erasures(db, "row", [(mark, None) for mark in erasure.marks if not missing])
+        cases.add_erasures(db, "record", [(record, None) for record in found.records])
     db.compact()
     rebuild(ws, db)
-    still_in = renew_copies(ws, db, erasure.traces, erasure.copies)
-    return Forgotten(name, number, False, amended, len(erasure.entries), erasure.students, still_in)
+    still_in = renew_copies(ws, db, outside)
+    return Forgotten(name, number, False, amended, len(erasure.entries), erasure.students, still_in, others)
 
 
 def _refuse_live_runs(db: Database) -> None:
@@ -225,18 +120,56 @@ def _refuse_live_runs(db: Database) -> None:
         )
 
 
+@dataclass(frozen=True)
+class _Chosen:
+    rows: dict[str, list[Case]]
+    """By scenario. Whatever has the input of one of them goes."""
+    records: set[str] = field(default_factory=set)
+    """The ids of records that go alone, since other customers have asked the same."""
+
+
+def _choose(db: Database, name: str, given: str | None, matching: str | None) -> _Chosen:
+    """Find what is to be erased. A text is looked for under every scenario."""
+    names = scenarios.remembered(db) if matching else [name]
+    found = _Chosen(
+        {
+            n: [case for case, texts in _known_rows(db, n) if _is_named(case, texts, given, matching)]
+            for n in names
+        }
+    )
+    hits, unmatched = [], set()
+    for scenario, record, said in _records(db):
+        if scenario in names and _is_named(Case(record.input), [record.expected, *said], given, matching):
+            hits.append((scenario, record))
+        elif matching:
+            unmatched.add(record.mark)
+    for scenario, record in hits:
+        if record.mark in unmatched:
+            found.records.add(record.id)
+        else:
+            found.rows[scenario].append(Case(record.input, record.expected))
+    return found
+
+
 def _known_rows(db: Database, name: str) -> Iterable[tuple[Case, list[str | None]]]:
-    """Yield a scenario's rows, records and examples, each with the texts that a search reads."""
-    for case in (own := cases.of_scenario(db, name)):
+    """Yield a scenario's rows, its students' and its examples, each with the texts that a search reads."""
+    taught = {_taught(db, run.run_id, name) for run in runs.every(db)}
+    own = cases.of_scenario(db, name) + [case for digest in taught for case in cases.load(db, digest)]
+    for case in own:
         yield case, [case.input, case.expected, None if case.has_twins else case.group]
-    for record, said in (found[1:] for found in _records(db) if found[0] == name):
-        yield Case(record.input, record.expected), [record.expected, *said]
     saved, taken = scenarios.find(db, name), {mark for case in own for mark in example_marks(case)}
     held = [edit.edited for edit in scenarios.edits(db, name)]
     held += [saved.draft, scenarios.served(db, name)] if saved else []
     for example in {e for bundle in scenarios.load_bundles(db, held).values() for e in bundle.of(*WORKED)}:
         if mark_of(example.text) not in taken:  # a person wrote it, or it was imported
             yield Case(example.text, example.answer), [example.text, example.answer]
+
+
+def _taught(db: Database, run_id: str, scenario: str | None = None) -> str:
+    """Return the set of cases that a run taught a student, of that `scenario` if one is named."""
+    definition = runs.config(db, run_id).definition
+    options = json.loads(definition.options) if definition.plugin == registry.RECIPE else None
+    return options["examples"] if options and scenario in (None, options["scenario"]) else ""
 
 
 def _records(db: Database) -> Iterator[tuple[str, Record, list[str]]]:
@@ -304,7 +237,15 @@ def _texts(case: Case) -> list[str]:
 class _Erasure:
     """One erasure. Its rows go under every scenario's name, since they are stored by their content."""
 
-    def __init__(self, db: Database, marks: Collection[str], chosen: Sequence[Case], phrase: str) -> None:
+    def __init__(
+        self,
+        db: Database,
+        marks: Collection[str],
+        chosen: Sequence[Case],
+        records: Collection[str],
+        phrase: str,
+    ) -> None:
+        self._records = records
         self._db, self.marks, self._bundles = db, marks, scenarios.load_bundles(db)
         stored = cases.every(db)
         gone, staying = (
@@ -315,7 +256,7 @@ class _Erasure:
         texts = inputs + [text for case in gone for text in _texts(case)]
         kept = [text for case in staying for text in (*_texts(case), example_text(case))]
         for _, record, said in _records(db):
-            (texts if record.mark in marks else kept).extend(said)
+            (texts if record.mark in marks or record.id in records else kept).extend(said)
         self.copies = Remnants.whole(inputs, kept, phrase)
         pinned = {c.text for bundle in self._bundles.values() for c in bundle.components if c.pinned}
         # A word that the user happens to have written too is no trace.
@@ -335,8 +276,7 @@ class _Erasure:
         return {mark for case in found for mark in example_marks(case)}
 
     def _trained_on_them(self, run_id: str) -> bool:
-        definition = runs.config(self._db, run_id).definition
-        taught = json.loads(definition.options)["examples"] if definition.plugin == registry.RECIPE else ""
+        taught = _taught(self._db, run_id)
         return any(
             case.mark in self.marks or case.mark in self._examples for case in cases.load(self._db, taught)
         )
@@ -369,6 +309,7 @@ class _Erasure:
             scenarios.serve(db, name, "amend", renamed[scenarios.served(db, name)])
         erasures.follow_drafts(db, renamed)
         erasures.delete_notes(db, erasures.notes_with(db, self.traces))
+        erasures.delete_records(db, self._records)
         erasures.scrub(db, self.marks, self.traces, self.trainings)
         return amended
 

@@ -21,6 +21,7 @@ from autoctx.core.run import now
 from autoctx.core.text import moment, storable
 from autoctx.core.workspace import Folder, Workspace, folder_name
 from autoctx.memory import records
+from autoctx.memory.cases import is_forgotten
 from autoctx.memory.provenance import Status, Story, stories
 from autoctx.memory.records import Trend, trend_of
 from autoctx.memory.traces.reading import pieces_of
@@ -305,8 +306,8 @@ def store_records(
     """Store records, and count their outcomes in the live trial, in one transaction."""
     db, name = _open(workspace, scenario)
     with db.transaction():
-        erased, offered = cases.erased(db, "row"), len(given)
-        given = [found for found in given if found.mark not in erased]
+        erased, offered = cases.forgotten(db), len(given)
+        given = [found for found in given if not is_forgotten(found, erased)]
         counted = count(db, name, reports) if reports else None
         first = not memory.record_days(db, name)
         new = memory.add_records(db, name, given)

@@ -19,7 +19,7 @@ from autoctx.core.text import brief, table_lines
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates.budget import falls_sealed
 from autoctx.memory import reflection
-from autoctx.memory.cases import marks_of
+from autoctx.memory.cases import labels_of, marks_of
 from autoctx.memory.provenance import stories
 from autoctx.memory.pruning import Ablator, Part, parts_of, prunable
 from autoctx.memory.reflection import Reflector, is_due, plain_instruction
@@ -128,11 +128,13 @@ def reflect(
     memory.set_regressions(db, name, [record.id for record in regressions])
     explained = [cause for cause in found if "analyst" in routes or plain_instruction(cause)]
     due, made, note = [cause for cause in explained if is_due(cause, known)], [], None
+    public = labels_of(readable)
     with metered_run(ws, "reflect", config, "", on_event) as (log, models):
         try:
             for cause in due[:limit]:
                 calls = memory.calls_of(log.db, name, [r.id for r in cause.failures[-reflection.READ :]])
-                written = Reflector(routes, models, calls).note(cause, reflection.evidence(cause, readable))
+                reflector = Reflector(routes, models, calls, public)
+                written = reflector.note(cause, reflection.evidence(cause, readable))
                 if written := written and _merged(written, memory.notes_reaching(log.db, name)):
                     memory.share_notes(ws, log.db, name, [written])
                     made.append(written)

@@ -16,7 +16,6 @@ from statistics import fmean
 from typing import Any, Unpack
 
 from autoctx.api import authoring
-from autoctx.api.judge import saved_task
 from autoctx.api.status import pick_generation, status
 from autoctx.core.case import Attempt, Case
 from autoctx.core.codec import decode, seeded
@@ -168,6 +167,8 @@ def solve(
             raise InputError(
                 "--task-prompt is one output to revise. Leave out --cases, --family and --agent."
             )
+        from autoctx.api.judge import saved_task  # other runs need not wait for its imports
+
         return start_and_wait(ws, saved_task(ws, name, task_prompt, goal=goal.strip()), options, on_event)
     if known := _known(ws, db, goal, family, name):
         return start_and_wait(ws, known, options, on_event)

@@ -14,7 +14,6 @@ from autoctx.api.evaluate import estimate, open_evaluation
 from autoctx.api.packages import harnesses
 from autoctx.core.case import Case, Outcome
 from autoctx.core.errors import CallError
-from autoctx.core.model import Charge, Spend
 from autoctx.core.options import Limits
 from autoctx.core.strategy import StrategySpace
 from autoctx.core.text import brief
@@ -173,10 +172,6 @@ def _ranked(entries: list[Component], query: str) -> list["Hit"]:
 
 def _words(bundle: Bundle) -> list[str]:
     return [entry.text for entry in bundle.of(*ENTRIES)]
-
-
-CASES, MOST_CASES = 48, 1000
-NOTHING = Spend.of(Charge())
 
 
 EXHIBITION = 10**6

@@ -5,11 +5,12 @@ from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import asdict, dataclass, field, replace
 
 from autoctx.core.case import ModelCall, trace_text
-from autoctx.core.memory import Record
+from autoctx.core.codec import decode
+from autoctx.core.memory import Calls, Record
 from autoctx.core.run import now
 from autoctx.core.text import brief, table_lines
 from autoctx.core.workspace import Workspace
-from autoctx.memory.cases import is_among
+from autoctx.memory.cases import is_among, is_forgotten
 from autoctx.memory.traces.reading import NO_CONTENT, reading
 from autoctx.memory.traces.spans import Rating
 from autoctx.memory.traces.stream import Piece
@@ -20,6 +21,7 @@ from autoctx_runtime.errors import InputError
 
 MOST_IDS = 1000
 ERASED = "that `forget` has erased"
+OF_A_STEP = "with a score of a tool or a retrieval, which can be told apart only in one file with its spans"
 
 
 @dataclass
@@ -54,7 +56,7 @@ def store(
             others = f" Its scores are: {', '.join(tally.unused_scores)}." * bool(tally.unused_scores)
             raise InputError(f"No trace of {source} is rated by a score named {rating.name!r}.{others}")
         db, name = target()
-        erased = cases.erased(db, "row")
+        erased = cases.forgotten(db)
         memory.expect_many_records(db)
         for batch in read.batches():
             with db.transaction():
@@ -80,13 +82,17 @@ def _store(
     tally: Tally,
 ) -> None:
     stored = {old.id: old for old in memory.records_with_ids(db, name, [record.id for record, _ in batch])}
+    steps = memory.steps_of(db, name, [record.id for record, _ in batch if not record.input.strip()])
     added, rated = [], []
     for record, its_calls in batch:
         old, whole = stored.get(record.id), bool(record.input.strip())
-        if not (old or whole) or (not old and is_among(record, erased)):
+        if not (old or whole) or (not old and is_forgotten(record, erased)):
             tally.left_out[ERASED if whole else NO_CONTENT] += 1
             continue
-        if old is None or (whole and _tells_more(record, old) and not is_among(record, erased)):
+        if its_calls and record.id in steps and {*steps[record.id]} & {*decode(Calls, its_calls).rated_spans}:
+            tally.left_out[OF_A_STEP] += 1
+            continue
+        if old is None or (whole and _tells_more(record, old) and not is_forgotten(record, erased)):
             kept = (
                 _in_place_of(old, record)
                 if old

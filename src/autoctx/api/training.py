@@ -32,6 +32,7 @@ from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import Answer
 from autoctx.scenarios.base import FIRST_LOOK
 from autoctx.scenarios.data.scenario import DataScenario
+from autoctx.scenarios.data.table import read_table
 from autoctx.store import cases, runs, scenarios
 from autoctx.store.database import Database
 from autoctx.store.scenarios import scenario_name
@@ -110,9 +111,7 @@ def export_training_data(
         raise InputError(
             f"--output would replace {path.name}, which holds your own rows. Choose another name."
         )
-    refuse_other_content(
-        path, lambda header: "scenario" in header and bool({"strategy", "messages"} & {*header})
-    )
+    refuse_other_content(path, lambda: _is_export(path))
     records, done = records_of(db, name, run_id, kept_only), Export(name, ws.show(path), 0, 0)
     if label:
         with open_evaluation(ws, name, limits) as setup:
@@ -152,6 +151,11 @@ def _chats(db: Database, name: str, records: list[Record]) -> list[dict[str, Any
         | {"scenario": name, "run_id": r.run_id, "labelled_by": r.context["labelled_by"]}
         for r in records
     ]
+
+
+def _is_export(path: Path) -> bool:
+    header = {*read_table(path).header}
+    return "scenario" in header and bool({"strategy", "messages"} & header)
 
 
 def _label(

@@ -1,6 +1,6 @@
 """What is remembered beside the bundles: records of real work, and what was made of them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal
 
@@ -62,6 +62,10 @@ class Calls:
     """Those of a record's trace. They are far larger than the record, and so are read only when asked for."""
 
     calls: list[ModelCall]
+    steps: list[str] = field(default_factory=list)
+    """The spans whose scores do not rate the answer. A later file of scores has only their ids."""
+    rated_spans: list[str] = field(default_factory=list)
+    """The spans whose scores were taken for the answer's."""
 
 
 @dataclass(frozen=True)

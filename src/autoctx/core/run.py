@@ -203,6 +203,8 @@ class Generation:
     status: str = "completed"
     figures: str = ""
     """In a study, the measurements behind the two scores."""
+    replayed: bool = False
+    """The child played chosen failures in place of a round, so its score is an estimate."""
 
     @property
     def headline(self) -> str:

@@ -18,6 +18,8 @@ from autoctx.executors.process import Processes
 from autoctx.executors.user_code import words
 from autoctx_runtime.errors import AutoctxError
 
+JOBS = ".jobs"
+"""The folder below `runs` in which jobs on this machine work."""
 SCRIPT = Path(job.__file__).read_text(encoding="utf-8")
 REMOTE_ROOT = "~/.cache/autoctx/jobs"
 WAIT_SECONDS = 20.0

@@ -9,6 +9,7 @@ import os
 import re
 import selectors
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -133,6 +134,16 @@ class Processes:
     def _tell(self, line: str) -> None:
         if self._reaper and self._reaper.stdin:
             self._reaper.stdin.write(line.encode() + b"\n")
+
+
+def listening(address: tuple[Any, ...], family: int = socket.AF_INET) -> socket.socket:
+    """Open a server's port, with replies that leave at once.
+
+    asyncio leaves Nagle's algorithm on for a socket that it is handed, and each reply would wait 40 ms.
+    """
+    listener = socket.create_server(address, family=family, backlog=1024)
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
 
 
 def proxy_bypass(environ: Mapping[str, str]) -> dict[str, str]:

@@ -1,11 +1,9 @@
-"""Snapshots of a user's repository or folder, and scratch copies to work in. The original is only read.
+"""Snapshots of a user's repository, and scratch copies for a coding agent. The original is only read.
 
 Where bubblewrap works, it keeps an agent from the original and from the run's secrets.
 """
 
-import hashlib
 import os
-import re
 import shutil
 import subprocess
 import tempfile
@@ -16,9 +14,7 @@ from pathlib import Path
 
 from autoctx.core.errors import CallError
 from autoctx.core.text import brief
-from autoctx.core.workspace import Workspace
 from autoctx_runtime.errors import InputError
-from autoctx_runtime.text import digest
 
 MOST_FILES, MOST_BYTES = 50_000, 1 << 30
 PACKAGES, VENV = "node_modules", ".venv"
@@ -185,107 +181,3 @@ def around(copy: Path, snapshot: Snapshot, hidden: Collection[Path], nested: boo
     if (snapshot.repository / VENV).is_dir() and not os.path.lexists(copy / VENV):
         (copy / VENV).symlink_to(snapshot.repository / VENV)  # safe only now that it cannot be written
     return [*argv, "--tmpfs", str(snapshot.home), "--bind", own, own, "--chdir", str(copy), "--"]
-
-
-LINKED_BYTES = 1 << 20
-MOST_PROJECT_FILES = 5000
-CODE = {".py", ".sh", ".js", ".ts", ".c", ".h", ".cc", ".cpp", ".cu", ".rs", ".go", ".rb", ".jl"}
-FENCE = ["bwrap", "--ro-bind", "/", "/", "--dev-bind", "/dev", "/dev", "--unshare-all", "--proc", "/proc"]
-FENCE += ["--die-with-parent", "--cap-drop", "ALL"]
-
-
-@cache
-def can_sandbox() -> bool:
-    return (
-        bool(shutil.which("bwrap")) and not subprocess.run([*FENCE, "true"], capture_output=True).returncode
-    )
-
-
-class Project:
-    """A copy of the user's project, in which a program is tried.
-
-    Small files are copied: Python follows a script's link, and would import the user's own modules.
-    """
-
-    def __init__(self, workspace: Workspace, file: str, command: str) -> None:
-        self._workspace, self._file = workspace, file
-        self._temporary = tempfile.TemporaryDirectory(prefix="autoctx-")
-        self._snapshot, self._files = Path(self._temporary.name, "snapshot"), 0
-        self._copy(workspace.root, self._snapshot)
-        found = (Path(folder, name) for folder, _, names in os.walk(self._snapshot) for name in names)
-        files = {path.relative_to(self._snapshot): path for path in sorted(found) if path.is_file()}
-        code = {name: path.read_bytes() for name, path in files.items() if path.suffix in CODE}
-        paths = re.findall(r"[\w./-]+", b" ".join(code.values()).decode(errors="replace") + f" {command}")
-        named = {part for path in paths if not path.startswith("/") for part in path.split("/")}
-        data = [
-            name for name in files if name not in code and name.suffix != ".log" and named & {*name.parts}
-        ]
-        self.digest = digest(
-            [(str(name), content.hex()) for name, content in code.items() if name != Path(file)]
-            + [(str(name), _checksum(files[name])) for name in data if name != Path(file)]
-        )
-        """Of the other code, and of the data that the code or the command names."""
-
-    def close(self) -> None:
-        self._temporary.cleanup()
-
-    def _copy(self, source: Path, target: Path) -> None:
-        target.mkdir()
-        place, edited = self._workspace, self._workspace.root / self._file
-        for path in source.iterdir():
-            if path.name in (".git", ".env", "__pycache__") or path in (place.runs, place.knowledge):
-                continue
-            if path.is_symlink() and path.resolve().is_relative_to(place.root):
-                (target / path.name).symlink_to(os.path.relpath(path.resolve(), source))
-            elif not (edited.is_relative_to(path) or _worth_copying(path)):
-                (target / path.name).symlink_to(path)
-            elif path.is_dir():
-                self._copy(path, target / path.name)
-            else:
-                self._files += 1
-                shutil.copy2(path, target)
-        if self._files > MOST_PROJECT_FILES:
-            self.close()
-            raise InputError(
-                f"{place.root} has over {MOST_PROJECT_FILES:,} files, and each experiment would copy them. "
-                "Run this from the program's own folder, and put large sets of data behind a link to "
-                "somewhere else."
-            )
-
-    @contextmanager
-    def copy_with(self, source: str) -> Iterator[Path]:
-        with tempfile.TemporaryDirectory(prefix="autoctx-", ignore_cleanup_errors=True) as folder:
-            copy = shutil.copytree(self._snapshot, Path(folder, "project"), symlinks=True)
-            mode = (copy / self._file).stat().st_mode
-            (copy / self._file).unlink()
-            (copy / self._file).write_bytes(source.encode())
-            (copy / self._file).chmod(mode)
-            yield copy
-
-    def sandbox(self, copy: Path) -> list[str]:
-        """Return a sandbox's prefix, in which only the copy and the temporary folder can be written.
-
-        The run's records and keys are hidden.
-        """
-        place, temporary = self._workspace, tempfile.gettempdir()
-        argv = [*FENCE, "--bind", temporary, temporary]
-        for path in map(str, (place.root, self._snapshot)):
-            argv += ["--ro-bind", path, path]
-        argv += ["--tmpfs", str(place.runs)] if place.runs.is_dir() else []
-        argv += ["--ro-bind", os.devnull, str(place.root / ".env")] if (place.root / ".env").is_file() else []
-        return [*argv, "--chdir", str(copy), "--"]
-
-
-def _checksum(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
-
-
-def _worth_copying(path: Path) -> bool:
-    if path.is_symlink():
-        return False
-    if path.is_dir():
-        return not (
-            path.name.startswith(".") or path.name == "node_modules" or (path / "pyvenv.cfg").exists()
-        )
-    return path.is_file() and path.stat().st_size <= LINKED_BYTES and os.access(path, os.R_OK)

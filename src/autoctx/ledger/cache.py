@@ -11,7 +11,6 @@ the runs of one process share the open file and keep their own record of what it
 import fcntl
 import threading
 import time
-from array import array
 from bisect import bisect_left
 from collections import OrderedDict
 from collections.abc import Iterable, Sequence
@@ -34,8 +33,7 @@ class ResultCache:
         self._db, self._run_id, self._failures_from = db, run_id, failures_from
         with db.transaction():
             self._workspace = journal.fold(db)
-            found, self._rows = claims.fingerprints(db, 0)
-        self._early = array("q", found.tobytes())  # numpy's search would give up the interpreter's lock
+            self._early, self._rows = claims.fingerprints(db, 0)
         self._later: set[int] = set()
         self._recent: OrderedDict[str, Result] = OrderedDict()
         self._size = 0
@@ -50,7 +48,7 @@ class ResultCache:
     def catch_up(self) -> None:
         """Learns what was in a journal that has been removed."""
         found, self._rows = claims.fingerprints(self._db, self._rows)
-        self._later.update(found.tolist())
+        self._later.update(found)
 
     def wrote(self, results: Iterable[Result], start: journal.Place, end: journal.Place) -> None:
         if start == self._workspace:

@@ -12,7 +12,7 @@ from autoctx.core.errors import Halt
 from autoctx.core.model import Charge
 from autoctx.core.run import Executor, RunConfig
 from autoctx.core.workspace import Workspace
-from autoctx.executors.hosts import Done, Host, Job, Local, Ssh
+from autoctx.executors.hosts import JOBS, Done, Host, Job, Local, Ssh
 from autoctx.executors.process import Processes
 from autoctx.ledger.accounts import Accounts
 from autoctx.ledger.ledger import Ledger
@@ -33,7 +33,7 @@ class JobResults:
 
 
 def own_host(executor: Executor, workspace: Workspace, processes: Processes) -> Host:
-    return Ssh(executor, processes) if executor.mode == "ssh" else Local(workspace.runs / ".jobs", processes)
+    return Ssh(executor, processes) if executor.mode == "ssh" else Local(workspace.runs / JOBS, processes)
 
 
 class Jobs:

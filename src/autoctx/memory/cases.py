@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from autoctx.core import conversations
-from autoctx.core.examples import redact_all
+from autoctx.core.case import Case
+from autoctx.core.examples import labels, redact_all
 from autoctx.core.memory import Record
 from autoctx.memory.traces.messages import NOT_KEPT
 from autoctx_runtime.text import mark_of, normalise
@@ -42,15 +43,20 @@ class Redacted:
         return {self.text, json.dumps(self.messages, ensure_ascii=False)}
 
 
-def redacted(record: Record) -> Redacted:
-    answers = [record.output, record.expected or ""]
-    messages = conversations.read(record.input)
-    if messages and all(m.keys() == {"role", "content"} and isinstance(m["content"], str) for m in messages):
-        *texts, output, expected = redact_all([*(message["content"] for message in messages), *answers])
+def redacted(record: Record, public: Collection[str] = ()) -> Redacted:
+    """Replace a record's identifiers. Those that are `public` stay in its answers."""
+    messages = conversations.read(record.input) or []
+    plain = messages and all(
+        m.keys() == {"role", "content"} and isinstance(m["content"], str) for m in messages
+    )
+    asked = [message["content"] for message in messages] if plain else [record.input]
+    *texts, output, expected = redact_all(given := [*asked, record.output, record.expected or ""])
+    if public:
+        *_, output, expected = redact_all(given, public=public)
+    if plain:
         said = [message | {"content": text} for message, text in zip(messages, texts, strict=True)]
         return Redacted(record, said, output, expected)
-    text, output, expected = redact_all([record.input, *answers])
-    return Redacted(record, (messages and conversations.read(text)) or text, output, expected)
+    return Redacted(record, (messages and conversations.read(texts[0])) or texts[0], output, expected)
 
 
 def marks_of(record: Record) -> set[str]:
@@ -62,17 +68,30 @@ def is_among(record: Record, marks: Collection[str]) -> bool:
     return bool(marks) and any(mark in marks for mark in marks_of(record))
 
 
+def is_forgotten(record: Record, forgotten: Collection[str]) -> bool:
+    """Return whether this very record was erased. Its identifiers count, as they tell customers apart."""
+    if not forgotten:
+        return False
+    own = Redacted(record, conversations.read(record.input) or record.input, "", "")
+    return any(name in forgotten for name in (record.id, record.mark, *map(mark_of, own.forms)))
+
+
+def labels_of(records: Sequence[Record]) -> set[str]:
+    """Return the keys of the identifiers that are these records' labels, and so stay in their answers."""
+    return labels([Case(record.input, record.right_answer) for record in records])
+
+
 def rows_of(
     records: Sequence[Record], min_score: float, *, answers: bool
 ) -> tuple[list[dict[str, object]], Counter[str]]:
     """Return a row for each input, and how many records were left out for each reason."""
     groups: dict[str, list[Redacted]] = {}
-    left_out = Counter[str]()
+    left_out, public = Counter[str](), labels_of(records)
     for record in records:
         if NOT_KEPT in record.input:
             left_out[WITH_FILE] += 1
         else:
-            shown = redacted(record)
+            shown = redacted(record, public)
             groups.setdefault(mark_of(shown.text), []).append(shown)
     chosen: list[tuple[Redacted, str]] = []
     for group in groups.values():

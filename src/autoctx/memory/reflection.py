@@ -6,7 +6,7 @@ only the lesson and its evidence.
 
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
@@ -205,9 +205,11 @@ def _lines(records: Sequence[Record], calls: Mapping[str, Sequence[ModelCall]]) 
 @dataclass(frozen=True)
 class Reflector:
     routes: Mapping[Role, Route]
-    models: Models | None
+    models: Models
     calls: Mapping[str, Sequence[ModelCall]] = field(default_factory=dict)
     """Of the failures that came from traces, by their ids."""
+    public: Collection[str] = ()
+    """The keys of the identifiers that are labels, which a lesson has to name."""
 
     def note(self, cause: Cause, evidence: Sequence[Record]) -> Note | None:
         """Draw a lesson from a cause, or return None when there is nothing to say. Raises CallError."""
@@ -224,7 +226,7 @@ class Reflector:
             written = _plain(cause, others)
         read = [text for r in evidence for text in (r.input, r.output, r.expected or "", r.feedback)]
         read += map(_tools, self.calls.values())
-        lesson = storable(redact(" ".join(written.instruction.split()), read))
+        lesson = storable(redact(" ".join(written.instruction.split()), read, self.public))
         if not lesson:
             return None
         accepted, check = self._validate(lesson, evidence, [*failures, *others[:READ]])
@@ -248,7 +250,7 @@ class Reflector:
 
     def _ask(self, role: Role, template: str, form: type[Form], **sections: Sequence[str]) -> Form | None:
         route, models = self.routes.get(role), self.models
-        if route is None or models is None:
+        if route is None:
             return None
         request = prompting.request(route, template, form, sections)
         key = digest(template, route.base_url, route.model, route.sampling, request.messages)

@@ -22,6 +22,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 from autoctx.core.workspace import new_secret
+from autoctx.executors.process import listening
 from autoctx.orchestration import server
 from autoctx.orchestration.warm import ANSWER_SECONDS, Line, Warm
 
@@ -145,7 +146,7 @@ def serve_run(app: "FastAPI", auth: str, line: Line, folder: Path, blank: Path |
     """
     import uvicorn
 
-    history, listener = folder / server.HISTORY, socket.create_server(("127.0.0.1", 0))
+    history, listener = folder / server.HISTORY, listening(("127.0.0.1", 0))
 
     class Serving(uvicorn.Server):
         async def startup(self, sockets: list[socket.socket] | None = None) -> None:

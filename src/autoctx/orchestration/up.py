@@ -17,7 +17,7 @@ from filelock import Timeout
 from autoctx.core.errors import explained
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace, make_folder, restrict
-from autoctx.executors.process import Process, Processes, in_background, proxy_bypass
+from autoctx.executors.process import Process, Processes, in_background, listening, proxy_bypass
 from autoctx.ledger.accounts import Stop
 from autoctx.orchestration import server
 from autoctx.orchestration.server import Server
@@ -179,7 +179,7 @@ def _services(ws: Workspace, port: int, secret: str) -> Iterator[Services]:
             raise InputError(f"`autoctx up` is already running in this workspace{at}.") from error
         server.address_file(ws).unlink(missing_ok=True)
         try:
-            listener = stack.enter_context(socket.create_server(("127.0.0.1", port), backlog=1024))
+            listener = stack.enter_context(listening(("127.0.0.1", port)))
         except OSError as error:
             raise InputError(
                 f"Cannot listen on port {port}: it is in use or not allowed. Choose another with --port."

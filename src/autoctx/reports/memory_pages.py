@@ -10,7 +10,7 @@ from autoctx.core.examples import example_text, redact_all
 from autoctx.core.memory import Note, Record
 from autoctx.core.text import brief
 from autoctx.core.workspace import Workspace
-from autoctx.memory.cases import is_among
+from autoctx.memory.cases import is_among, labels_of, redacted
 from autoctx.memory.provenance import Stories, Story, stories
 from autoctx.reports import files
 from autoctx.reports.files import fenced, link, remove_others, section, write_page
@@ -255,7 +255,8 @@ def write_records(workspace: Workspace, db: Database, name: str, only: Collectio
         write_page(index, "Records", ["", link(name, index.parent.with_name("index.md"), index), "", *listed])
         if only is None:
             found = [record for record in memory.regressions(db, name)[::-1] if record.mark not in sealed]
-            shown = dict(redact_all([record.input, record.expected or ""]) for record in found)
+            public = labels_of(found)
+            shown = {one.text: one.expected for one in (redacted(record, public) for record in found)}
             rows = [
                 files.json_line({"input": text, "expected": right or None}) for text, right in shown.items()
             ]

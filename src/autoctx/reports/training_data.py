@@ -29,8 +29,17 @@ Played = tuple[Generation, str, Attempt]
 """With the generation that proposed its bundle, and that bundle."""
 
 
-def records_of(db: Database, name: str, run_id: str | None = None, kept_only: bool = False) -> list[Record]:
-    """Return a run's records, or without a `run_id` those since the agent or the scorer last changed."""
+def records_of(
+    db: Database,
+    name: str,
+    run_id: str | None = None,
+    kept_only: bool = False,
+    learn: Sequence[Case] | None = None,
+) -> list[Record]:
+    """Return a run's records, or without a `run_id` those since the agent or the scorer last changed.
+
+    `learn` are the data file's rows of today, in place of those that the last run read.
+    """
     definition, epoch = scenarios.get(db, name).definition, runs.latest_epoch(db, name)
     rows = runs.generations(db, run_id) if run_id else runs.generations_of_scenario(db, name, epoch)
     sealed = cases.sealed_marks(db)
@@ -41,11 +50,8 @@ def records_of(db: Database, name: str, run_id: str | None = None, kept_only: bo
     ]
     if definition.plugin == registry.DATA:
         latest = run_id or next(r.run_id for r in runs.of_kind(db, "improve") if r.scenario == name)
-        learn = [
-            case
-            for case in cases.load(db, runs.config(db, latest).definition.learn)
-            if case.mark not in sealed
-        ]
+        rows_read = cases.load(db, runs.config(db, latest).definition.learn) if learn is None else learn
+        learn = [case for case in rows_read if case.mark not in sealed]
         return _answers(name, latest, decode(DataOptions, definition.options), learn, played)
     if not scenarios.load_bundle(db, scenarios.served(db, name)).strategy:
         raise InputError(NO_STUDENT.format(name=name))

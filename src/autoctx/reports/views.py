@@ -150,6 +150,8 @@ class Point(View):
     wins: int
     losses: int
     cases: int
+    replayed: bool
+    """`value` is estimated from a replay of chosen failures, and so has no interval."""
     cost: Cost | None
     """What one of the answers behind `value` took, on average."""
     parent_cost: Cost | None
@@ -286,7 +288,7 @@ def _point(
         own, theirs = (spreads.get((row.generation_index, side)) for side in ("child", "parent"))
         value, low, high = _measured(gauge, own if row.child else practice)
         parent, best = _measured(gauge, theirs or practice)[0], gauge.figure(best) if best else None
-    elif value is not None and row.cases > 1:
+    elif value is not None and row.cases > 1 and not row.replayed:
         estimate = stats.score(
             [value] * _independent(row.cases, groups)
         )  # Wilson's reads only mean and count
@@ -294,7 +296,7 @@ def _point(
     practised, of_parent, of_child = (costs.get((row.generation_index, side)) for side in STAGES)
     same = ("generation_index", "parent", "child", "proposer", "change", "gate_decision", "reason", "elo")
     return Point(
-        **{name: getattr(row, name) for name in (*same, "wins", "losses", "cases")},
+        **{name: getattr(row, name) for name in (*same, "wins", "losses", "cases", "replayed")},
         value=value,
         low=low,
         high=high,

@@ -382,6 +382,7 @@ def store_generation(run: RunContext, state: GenerationState) -> None:
         analysis=redact(analysis, texts_of(attempt.case for attempt in state.practice)),
         evidence=[case.id for case in sources],
         figures=run.scenario.scale.describe(*sides),
+        replayed=bool(state.round.replay),
     )
     parent = state.parent.digest
     stages = [("practice", parent, state.practice), ("parent", parent, state.round.parent)]

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.workspace import new_secret
-from autoctx.executors.process import in_background
+from autoctx.executors.process import in_background, listening
 from autoctx_runtime.errors import AutoctxError, InputError
 
 TOKEN, HOSTS = f"{PREFIX}SERVE_TOKEN", f"{PREFIX}SERVE_HOSTS"
@@ -130,7 +130,7 @@ def _listen(host: str, port: int, token: Token, port_flag: str) -> socket.socket
             f"({MAKE_ONE}), or leave out --host."
         )
     try:
-        return socket.create_server(address[:2], family=family)
+        return listening(address[:2], family)
     except OSError as error:
         raise InputError(
             f"Cannot listen on port {port} of {host}: the port is in use or not allowed, or the address is "

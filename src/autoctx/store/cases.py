@@ -12,13 +12,13 @@ from autoctx.store import journal
 from autoctx.store.database import Database
 from autoctx_runtime.text import digest, mark_of
 
-Erased = Literal["row", "bundle", "cases"]
+Erased = Literal["row", "record", "bundle", "cases"]
 
 
 def add_erasures(db: Database, kind: Erased, erased: Iterable[tuple[str, str | None]]) -> None:
     """Record erasures, each digest with that of what remains.
 
-    A row is named by its mark, and nothing remains of it.
+    A row is named by its mark and a record by its id, and nothing remains of either.
     """
     rows = [{"kind": kind, "digest": name, "remains": left, "created_at": now()} for name, left in erased]
     db.insert("erasures", rows)
@@ -26,6 +26,11 @@ def add_erasures(db: Database, kind: Erased, erased: Iterable[tuple[str, str | N
 
 def erased(db: Database, kind: Erased) -> dict[str, str | None]:
     return dict(db.query("SELECT digest, remains FROM erasures WHERE kind = ? ORDER BY rowid", kind))
+
+
+def forgotten(db: Database) -> set[str]:
+    """Return the marks of the rows and the ids of the records that may not come back."""
+    return {*erased(db, "row"), *erased(db, "record")}
 
 
 def lift_erasures(db: Database, kind: Erased, digest: str) -> bool:

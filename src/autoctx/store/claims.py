@@ -1,9 +1,10 @@
 """The ledger's tables. Both only grow; each run's row carries their running total."""
 
 import hashlib
+from array import array
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields
-from typing import Any, Literal
+from typing import Literal
 
 from autoctx.core.model import Charge, Spend
 from autoctx.core.run import Run, now
@@ -70,16 +71,15 @@ def fingerprint(key: str) -> int:
     return int.from_bytes(hashlib.md5(key.encode(), usedforsecurity=False).digest()[:8], "little") >> 1
 
 
-def fingerprints(db: Database, skipped: int) -> tuple[Any, int]:
+def fingerprints(db: Database, skipped: int) -> tuple["array[int]", int]:
     """Return the sorted fingerprints of the results after the first `skipped`, and where to go on.
 
-    Use in a transaction.
+    Use in a transaction. It is no numpy array, whose search would give up the interpreter's lock.
     """
-    found = db.column(
-        "SELECT (md5_number_upper(key) >> 1)::BIGINT FROM results WHERE rowid >= ? ORDER BY 1", skipped
-    )
     # Not the highest rowid: rows that this transaction has folded in have provisional ones, near 2 ** 55.
-    return found, db.value("SELECT count(*) FROM results")
+    rows = db.value("SELECT count(*) FROM results")
+    sql = "SELECT (md5_number_upper(key) >> 1)::BIGINT FROM results WHERE rowid >= ? ORDER BY 1"
+    return array("q", db.column(sql, skipped).tobytes() if rows else b""), rows
 
 
 def finished(db: Database, run_id: str, keys: Sequence[str], failures_from: int) -> dict[str, Result]:

@@ -169,6 +169,10 @@ def delete_notes(db: Database, ids: Collection[str]) -> None:
     _delete(db, "notes", "id", ids.__contains__)
 
 
+def delete_records(db: Database, ids: Collection[str]) -> None:
+    _delete(db, "records", "id", ids.__contains__)
+
+
 def notes_with(db: Database, traces: Remnants) -> set[str]:
     rows = db.query("SELECT id, note ->> '$.entry.text' FROM notes")
     return {note for note, text in rows if traces.found_in(text)}
@@ -211,14 +215,14 @@ def scrub(db: Database, marks: Collection[str], traces: Remnants, tainted_runs: 
 def _calls_without(stored: str, traces: Remnants) -> str:
     if not traces.found_in(stored):
         return stored
-    erased = partial(traces.erased_from, keywords=False)
+    trace, erased = decode(Calls, stored), partial(traces.erased_from, keywords=False)
     calls = [
         replace(
             call, error=erased(call.error), turns=tuple(replace(t, text=erased(t.text)) for t in call.turns)
         )
-        for call in decode(Calls, stored).calls
+        for call in trace.calls
     ]
-    return encode(Calls(calls))
+    return encode(replace(trace, calls=calls))
 
 
 def follow_drafts(db: Database, renamed: Mapping[str, str]) -> None:

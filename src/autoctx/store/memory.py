@@ -110,6 +110,12 @@ def calls_of(db: Database, scenario: str, ids: Sequence[str]) -> dict[str, list[
     return {name: decode(Calls, calls).calls for name, calls in db.query(sql, scenario, list(ids))}
 
 
+def steps_of(db: Database, scenario: str, ids: Sequence[str]) -> dict[str, list[str]]:
+    """Return, by record, the spans whose scores do not rate its answer."""
+    sql = "SELECT id, calls FROM record_calls WHERE scenario = ? AND id IN (SELECT unnest(?::VARCHAR[]))"
+    return {name: decode(Calls, calls).steps for name, calls in db.query(sql, scenario, list(ids))}
+
+
 def all_calls(db: Database) -> Iterator[tuple[str, str, list[ModelCall]]]:
     """Yield the calls of every record that has any, after its scenario and its id."""
     for scenario, name, calls in db.query("SELECT scenario, id, calls FROM record_calls"):

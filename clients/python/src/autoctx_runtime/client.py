@@ -21,7 +21,7 @@ from autoctx_runtime.outbox import Outbox, to_file, to_server
 from autoctx_runtime.server import TOKEN, Server, is_url
 from autoctx_runtime.text import digest, encodable
 from autoctx_runtime.units import OUTCOMES, Unit, bundle_digest, unit_text
-from autoctx_runtime.view import Query
+from autoctx_runtime.view import Input, Query
 
 CLOSING_SECONDS = 5.0
 LONGEST_TEXT = 4_000_000
@@ -63,7 +63,7 @@ class Client:
     def load_context(
         self,
         scenario: str,
-        query: str | None = None,
+        query: Input | None = None,
         *,
         files: str | Sequence[str] = (),
         event: str = "",
@@ -121,6 +121,9 @@ class Client:
             raise InputError("Say where records go: Client(..., records=) a server's address, or a folder.")
         self._own_outboxes()
         with self._lock:
+            if not self._outboxes:  # a record may come after `close`
+                atexit.unregister(self.close)
+                atexit.register(self.close)
             if not self._outboxes and (util := sys.modules.get("multiprocessing.util")):
                 util.Finalize(None, self.close, exitpriority=0)  # its children end without `atexit`
             if scenario not in self._outboxes and isinstance(self._records, Server):

@@ -29,7 +29,7 @@ def write_privately(path: Path, content: bytes) -> None:
 
 class Copy:
     def __init__(self, scenario: str) -> None:
-        self._scenario, self._fault, self._seen = scenario, "", -DRAFT_SECONDS * 2
+        self._scenario, self._fault, self._seen = scenario, "", 0.0
         self._served: ServedFile | None = None
 
     def current(self) -> ServedFile:
@@ -38,12 +38,12 @@ class Copy:
 
     @property
     def recent(self) -> bool:
-        return self._seen >= 0 and time.monotonic() - self._seen < DRAFT_SECONDS
+        return abs(time.time() - self._seen) < DRAFT_SECONDS  # the monotonic clock stops in sleep
 
     def _update(self) -> ServedFile:
         try:
             self._fetch()
-            self._fault, self._seen = "", time.monotonic()
+            self._fault, self._seen = "", time.time()
         except AutoctxError as error:
             if self._served is None:
                 raise

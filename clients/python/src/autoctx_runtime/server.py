@@ -7,7 +7,7 @@ from email.message import Message
 from http.client import HTTPException
 from urllib.error import HTTPError
 from urllib.parse import quote, urlsplit
-from urllib.request import Request, urlopen
+from urllib.request import HTTPRedirectHandler, Request, build_opener
 
 from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.version import API, API_HEADER, VERSION, VERSION_HEADER
@@ -30,6 +30,13 @@ def is_url(source: object) -> bool:
     return isinstance(source, str) and source.lower().startswith(("http://", "https://"))
 
 
+class _NoRedirects(HTTPRedirectHandler):
+    """A redirected request would lose its token, and a POST its records."""
+
+    def redirect_request(self, *_: object) -> None:
+        return None
+
+
 class Server:
     def __init__(self, url: str, token: str | None) -> None:
         """The link that a server prints will do as `url`, and then gives the token too."""
@@ -47,15 +54,17 @@ class Server:
         request = Request(address, body, {"Content-Type": "application/json", API_HEADER: str(API)})
         request.add_unredirected_header("Authorization", f"Bearer {self._token}")
         try:
-            with urlopen(request, timeout=TIMEOUT) as response:
-                if body is not None and response.url != address:  # a redirected POST arrives as a GET
-                    raise ServerError(f"{self.url} redirects elsewhere. Give the address that it leads to.")
+            with build_opener(_NoRedirects).open(request, timeout=TIMEOUT) as response:
                 self._check(response.status, response.headers)
                 return bytes(response.read())
         except HTTPError as error:
             said = error.reason
             with error, suppress(ValueError, KeyError, TypeError, OSError, HTTPException):
                 said = json.loads(error.read())["error"]
+            if 300 <= error.code < 400:
+                raise ServerError(
+                    f"{self.url} redirects elsewhere. Give the address that it leads to."
+                ) from None
             self._check(error.code, error.headers)
             raise ServerError(f"{self.url} answered {error.code}: {said}", error.code) from None
         except (OSError, HTTPException) as error:

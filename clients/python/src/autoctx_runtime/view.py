@@ -5,13 +5,13 @@ A trial knows only a case's input, so all that a `Query` routes by can be read f
 
 import json
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property, lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from autoctx_runtime.bundle import ENTRIES, Bundle, Component, Loading
 from autoctx_runtime.text import FILLER, NEGATIONS, mark_of, stem, without_paths, words_of
@@ -22,10 +22,12 @@ if TYPE_CHECKING:
 
 from collections import Counter
 
-from autoctx_runtime.ranking import Entries
-
 MOST_READ = 4000
 """Characters of a query or an entry that ranking reads."""
+
+
+Input = str | Sequence[Any] | Mapping[str, Any]
+"""An agent's input: a text, a conversation, or columns."""
 
 
 @dataclass(frozen=True)
@@ -36,12 +38,13 @@ class Query:
     subtask: str = ""
 
     @classmethod
-    def read(cls, text: str, files: Sequence[str] = (), event: str = "", subtask: str = "") -> "Query":
-        """Read a query.
+    def read(cls, given: Input, files: Sequence[str] = (), event: str = "", subtask: str = "") -> "Query":
+        """Read a query: a text, or a conversation or columns, which a case holds as JSON.
 
         Paths in the text count as files. An input of several columns may have `event` and `subtask`.
         """
         columns: dict[str, str] = {}
+        text = given if isinstance(given, str) else json.dumps(given, ensure_ascii=False, default=str)
         text = without_paths(text)
         with suppress(ValueError, AttributeError, RecursionError):
             columns = {k.lower(): v.strip() for k, v in json.loads(text).items() if isinstance(v, str)}

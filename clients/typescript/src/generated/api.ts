@@ -870,6 +870,12 @@ export interface components {
              * @default
              */
             figures?: string;
+            /**
+             * Replayed
+             * @description The child played chosen failures in place of a round, so its score is an estimate.
+             * @default false
+             */
+            replayed?: boolean;
         };
         /** GenerationView */
         GenerationView: {
@@ -1432,6 +1438,11 @@ export interface components {
             losses: number;
             /** Cases */
             cases: number;
+            /**
+             * Replayed
+             * @description `value` is estimated from a replay of chosen failures, and so has no interval.
+             */
+            replayed: boolean;
             /** @description What one of the answers behind `value` took, on average. */
             cost: components["schemas"]["Cost"] | null;
             parent_cost: components["schemas"]["Cost"] | null;

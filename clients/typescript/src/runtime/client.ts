@@ -11,7 +11,7 @@ import { digest } from "./json.ts";
 import { ensure } from "./lists.ts";
 import { Outbox, toFile, toServer } from "./outbox.ts";
 import { Query } from "./query.ts";
-import { requireOptions, rowOf, type Task } from "./records.ts";
+import { requireOptions, rowOf, type Task, textOf } from "./records.ts";
 import { type Unit, unitText } from "./units.ts";
 import type { Lookup } from "./view.ts";
 
@@ -30,7 +30,7 @@ export interface ClientOptions {
 
 export interface LoadOptions extends Lookup {
   /** The agent's input. */
-  query?: string | undefined;
+  query?: string | object | undefined;
   files?: string | readonly string[] | undefined;
   event?: string | undefined;
   subtask?: string | undefined;
@@ -79,9 +79,10 @@ export class Client {
     requireName(scenario);
     requireOptions(options, ["query", "files", "event", "subtask", "topic", "entry", "unit"], "loadContext");
     const { query, files, event, subtask } = options;
-    if (typeof (query ?? "") !== "string")
-      throw new InputError("The query is the agent's input, as a string.");
-    const asked = new Query(query ?? "", [files ?? []].flat(), event ?? "", subtask ?? "");
+    if (!["string", "object"].includes(typeof (query ?? "")))
+      throw new InputError("The query is the agent's input: a string, a conversation or columns.");
+    const text = typeof query === "string" ? query : textOf(query);
+    const asked = new Query(text, [files ?? []].flat(), event ?? "", subtask ?? "");
     const unit = options.unit == null ? undefined : unitText(options.unit);
     const copy = ensure(this.#copies, scenario, () => this.#newCopy(scenario));
     const served = await copy.current();

@@ -43,7 +43,7 @@ export function requireOptions(given: unknown, known: readonly string[], call: s
   throw new InputError(`${call} ${fault}: ${known.join(", ")}.`);
 }
 
-function textOf(value: unknown): string {
+export function textOf(value: unknown): string {
   let text: string;
   try {
     const plain = (_: string, held: unknown) => (typeof held === "bigint" ? String(held) : held);

@@ -35,6 +35,10 @@ class Task:
     """Those of the answer."""
     other_scores: list[Score] = field(default_factory=list)
     """Those of a step on the way to it."""
+    steps: list[str] = field(default_factory=list)
+    """The ids of those steps' spans."""
+    rated_spans: list[str] = field(default_factory=list)
+    """The ids of the spans that gave `scores` and `expected`."""
     expected: str = ""
     feedback: str = ""
     error: str = ""
@@ -208,6 +212,8 @@ def task_of(pieces: Sequence[Span]) -> Task:
         step = (span.id in earlier) or tree.is_aside(span, ("tool", "aside"))
         (task.other_scores if step else task.scores).extend(score for score in span.scores if score.given)
         task.expected = task.expected if step else span.expected or task.expected
+        task.steps += [span.id] * step
+        task.rated_spans += [span.id] * (not step and bool(span.scores or span.expected))
     return task
 
 

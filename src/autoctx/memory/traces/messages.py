@@ -117,6 +117,8 @@ def _message(message: dict[str, Any], side: str) -> Iterator[Turn]:
     content = first(message, *CONTENT)
     if isinstance(content, str) and content.startswith("[{") and _are_parts(parts := parsed(content), side):
         content = parts  # an attribute can hold them only as text
+    if isinstance(content, dict) and side != TOOL_RESULT and not _holds_parts(content):
+        content = as_text(content)  # a structured answer, whose fields may have any name
     if side == TOOL_RESULT:
         results = [t for t in _turns(content, USER) if t.role == TOOL_RESULT] if _are_parts(content) else []
         yield from results or [_result(message | {"content": content})]
@@ -129,6 +131,11 @@ def _message(message: dict[str, Any], side: str) -> Iterator[Turn]:
     yield from said
     told = {turn.id for turn in said if turn.id}  # LangChain lists a call among the parts too
     yield from (turn for call in calls if isinstance(call, dict) and (turn := _call(call)).id not in told)
+
+
+def _holds_parts(content: dict[str, Any]) -> bool:
+    """Tell a part, or a message within a message, from an object that was itself said."""
+    return _are_parts([content]) or not content.keys().isdisjoint(("parts", "role", *CALLS))
 
 
 def _are_parts(value: Any, side: str = USER) -> bool:

@@ -189,7 +189,8 @@ class Reading:
         self.whole += bool(record.input.strip())
         if record.score is None:
             _note(self.unused_scores, (score.name for score in task.scores))
-        kept = (record, encode(Calls(calls)) if calls else "")
+        trace = Calls(calls, task.steps, task.rated_spans if not record.input.strip() else [])
+        kept = (record, encode(trace) if trace != Calls([]) else "")
         self._spool.execute("INSERT INTO records VALUES (?)", [pickle.dumps(kept)])
 
     def batches(self) -> Iterator[list[tuple[Record, str]]]:

@@ -57,7 +57,15 @@ def read_records(path: Path, name: str, scenario: Scenario, settings: Settings) 
         named = table.resolve(read, saved.for_another_file(read), needs_answers=True)
         given = rows.to_cases(read, named, settings)
         return [
-            Record("", name, 0, c.expected or "", 1.0, "", {"input": c.input, "labelled_by": DATA})
+            Record(
+                "",
+                name,
+                0,
+                c.expected or "",
+                1.0,
+                "",
+                {"input": c.input, "group": c.group, "labelled_by": DATA},
+            )
             for c in given
         ]
     records = []
@@ -134,7 +142,9 @@ def recipe_study(workspace: Workspace, name: str, flags: TrainOptions, functions
             raise InputError(repo_scenario.NO_STUDENT)
         data = flags["data"] and workspace.path(flags["data"])
         found = examples_of(
-            read_records(data, name, scenario, workspace.settings) if data else records_of(db, name),
+            read_records(data, name, scenario, workspace.settings)
+            if data
+            else records_of(db, name, learn=target.learn),
             scenario,
             target.learn,
         )
@@ -196,12 +206,15 @@ def _check_backend(workspace: Workspace, flags: TrainOptions) -> None:
 
 
 def _unsealed(db: Database, found: list[Case], target: Prepared) -> tuple[list[Case], list[str]]:
-    """Drop the sealed examples.
+    """Drop the examples that are sealed, nearly the same as a sealed row, or in the group of one.
 
     An example takes the group that its row has, so that both are held out or neither is.
     """
     marks = cases.sealed_marks(db) | {case.mark for case in target.sealed}
     units, groups = {case.unit for case in target.sealed}, {case.mark: case.group for case in target.learn}
+    both = rows.grouped([*target.sealed, *found]) if isinstance(target.scenario, DataScenario) else []
+    near = {case.unit for case in both[: len(target.sealed)]}
+    marks |= {case.mark for case in both if case.unit in near} - groups.keys()
     grouped = (replace(case, group=groups.get(case.mark, case.group)) for case in found)
     kept = sorted((c for c in grouped if c.mark not in marks and c.unit not in units), key=lambda c: c.id)
     left_out = len(found) - len(kept)

@@ -21,7 +21,7 @@ from autoctx.core.text import storable
 from autoctx.core.workspace import Workspace
 from autoctx.executors.hosts import Job, Local, Ssh, Unreached
 from autoctx.executors.process import Processes
-from autoctx.executors.workdir import can_sandbox
+from autoctx.executors.project import can_sandbox
 from autoctx.runtime.config import NOT_ON_DASK, executor_of
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import Functions

@@ -24,7 +24,7 @@ function learning({ points, gauge }, frame) {
     .filter((p) => p.y != null);
   const marks = points.filter((p) => p.child && p.value != null).map((p) => {
     const interval = p.low == null ? "" : ` (${shown(p.low)} to ${shown(p.high)})`;
-    const label = `Generation ${p.generation_index}: ${shown(p.value)}${interval}`;
+    const label = `Generation ${p.generation_index}: ${shown(p.value)}${p.replayed ? " (estimated)" : interval}`;
     return { x: p.generation_index, y: p.value, low: p.low, high: p.high, look: lookOf(p), label };
   });
   const about = { title: "Learning curve", note: `${measure(gauge)}. It steers the search, and proves nothing.` };

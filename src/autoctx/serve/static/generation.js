@@ -29,7 +29,7 @@ function top({ scenario, generation: row, last }) {
   const number = row.generation_index;
   const step = (label, to) => link(path`/runs/${row.run_id}/generations/${to}`, label);
   const round = row.child && `better on ${row.wins}, worse on ${row.losses} of ${count(row.cases, "case")}`;
-  const scores = row.child ? `${score(row.parent_score)} → ${score(row.mean_score)}` : score(row.mean_score);
+  const scores = row.child ? `${score(row.parent_score)} → ${score(row.mean_score)}${row.replayed ? " (estimated)" : ""}` : score(row.mean_score);
   return heading({
     trail: [scenarioLink(scenario), runLink(row.run_id)],
     title: `Generation ${number}`,
