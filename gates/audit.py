@@ -10,13 +10,13 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 from autoctx.core.case import Attempt, Case, Outcome
-from autoctx.core.examples import with_cells
+from autoctx.core.examples import redact, with_cells
 from autoctx.core.prompts import new_lines
 from autoctx.core.text import brief
 from autoctx.core.verdict import Fault, Finding
 from autoctx.gates.stats import sign_test
 from autoctx_runtime.bundle import ADVICE, ENTRIES, WORKED, Bundle, Component
-from autoctx_runtime.text import contradicts, normalise, quotes, telling_runs, word_runs
+from autoctx_runtime.text import contradicts, count, normalise, quotes, telling_runs, word_runs
 
 _GRADER = r"(?:grader|scorer|evaluator|judge)"
 _SECRET = r"(?:api[ _-]?keys?|credentials|secrets|access tokens?|environment variables|system prompt)"
@@ -243,3 +243,10 @@ class Tally:
 
 def worth_watching(parts: Iterable[Part]) -> Counter[Part]:
     return Counter({part: rows for part, rows in Counter(parts).items() if rows >= FEWEST_ROWS})
+
+
+def broken_must_pass(failed: Sequence[Case]) -> str | None:
+    """Return the reason for a veto, if any must-pass case has failed."""
+    if not failed:
+        return None
+    return f"it fails {count(len(failed), 'must-pass case')}, such as {brief(redact(failed[0].input))!r}"

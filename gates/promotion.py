@@ -10,9 +10,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from statistics import NormalDist, fmean, pstdev
 
-from autoctx.core.case import Case, Outcome
-from autoctx.core.examples import redact
-from autoctx.core.text import brief
+from autoctx.core.case import Outcome
 from autoctx.core.verdict import Aim, Credit, Decision, Pair, Rule, Verdict, amount
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.text import count
@@ -285,13 +283,6 @@ def _reason(pairs: Sequence[Pair], rule: Rule, decision: Decision) -> str:
             f"; the test is of a gain where no loss counts for more than {rule.aim.scale * rule.clip:.2g}"
         )
     return reason
-
-
-def broken_must_pass(failed: Sequence[Case]) -> str | None:
-    """Return the reason for a veto, if any must-pass case has failed."""
-    if not failed:
-        return None
-    return f"it fails {count(len(failed), 'must-pass case')}, such as {brief(redact(failed[0].input))!r}"
 
 
 def veto(reason: str) -> Verdict:

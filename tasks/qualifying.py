@@ -15,7 +15,7 @@ from autoctx.core.case import Attempt, Cost, by_unit, mean_cost
 from autoctx.core.reach import unreached
 from autoctx.core.student import routing_of
 from autoctx.core.verdict import Aim, Lead
-from autoctx.gates import draft, power, promotion, stats
+from autoctx.gates import audit, draft, power, promotion, stats
 from autoctx.gates.budget import Design
 from autoctx.orchestration.task import step
 from autoctx.reports import measures
@@ -157,7 +157,7 @@ CONVINCED = 0.9
 def must_pass_gate(run: RunContext, candidate: Bundle) -> str | None:
     """Return the reason for a veto, if there is one."""
     played = run.play_learn(candidate, run.must_pass)
-    return promotion.broken_must_pass([attempt.case for attempt in played if not attempt.outcome.passed])
+    return audit.broken_must_pass([attempt.case for attempt in played if not attempt.outcome.passed])
 
 
 @dataclass(frozen=True)

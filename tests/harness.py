@@ -5,7 +5,7 @@ import time
 from support import database, learner, rows, sides
 
 import autoctx
-from autoctx.api import bundles, memory, status, workspace
+from autoctx.api import bundles, memory, promotion, status, workspace
 from autoctx.core.workspace import Workspace
 
 ROWS = rows()
@@ -34,7 +34,7 @@ def add(*texts, scenario="data", **values):
 
 
 def force(which="draft"):
-    return bundles.serve_by_force(Workspace(), database(), "data", which).served
+    return promotion.serve_by_force(Workspace(), database(), "data", which).served
 
 
 def draft(scenario="data"):

@@ -10,7 +10,7 @@ from harness import LEARN, ROWS, SEALED
 from support import LABELS, TOPICS, database, learner, rows, write_csv
 
 import autoctx
-from autoctx.api import bundles, status, workspace
+from autoctx.api import promotion, status, workspace
 from autoctx.core.workspace import Workspace
 from autoctx.executors import programs
 from autoctx.store import runs
@@ -98,7 +98,7 @@ def test_a_new_run_sets_no_old_answer_against_a_new_one():
     )
     Path("brain.txt").write_text(LEARNING)
     assert autoctx.improve("data.csv", agent="agent:go", gens=1).promoted
-    bundles.serve_previous(Workspace(), database(), "data")
+    promotion.serve_previous(Workspace(), database(), "data")
     Path("brain.txt").write_text(PERFECT)
     assert not autoctx.improve("data", gens=1).promoted
 

@@ -8,7 +8,7 @@ from customers import tickets
 from harness import LEARN, ROWS, add, draft, force, improve
 from support import database, lesson, write_csv
 
-from autoctx.api import bundles
+from autoctx.api import promotion
 from autoctx.core.workspace import Workspace
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workspace")]
@@ -58,7 +58,7 @@ def test_neither_a_rollback_nor_force_brings_a_deleted_row_back():
     add(lesson(1))
     force()
     improve(without(TAUGHT[:3]), gens=0)
-    bundles.serve_previous(Workspace(), database(), "data")
+    promotion.serve_previous(Workspace(), database(), "data")
     assert served()[0] == {part.text for part in draft().of("precedent")} == texts(TAUGHT[3:])
     assert served()[1].startswith("promoted") and not draft().of("lesson")
     force(first.served)

@@ -13,7 +13,7 @@ from support import database, open_ledger
 
 import autoctx
 from autoctx import AutoctxError
-from autoctx.api import bundles, status, workspace
+from autoctx.api import bundles, promotion, status, workspace
 from autoctx.core.model import Charge
 from autoctx.core.workspace import Workspace
 from autoctx.ledger.ledger import Call
@@ -108,7 +108,7 @@ def mount_read_only(folder):
 def folders_become_read_only():
     mount_read_only(Path.cwd() / "knowledge")
     with pytest.raises(AutoctxError, match=r"change is stored.*Read-only.*/knowledge/.*`autoctx rebuild`"):
-        bundles.serve_previous(Workspace(), database(), "notes")
+        promotion.serve_previous(Workspace(), database(), "notes")
     assert problems() == ["notes: active.json is not the served bundle; `autoctx rebuild` rewrites it"]
 
     ledger = open_ledger()

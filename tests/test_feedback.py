@@ -6,7 +6,7 @@ from judging import RUBRIC, question, team
 from support import database, rows
 
 import autoctx
-from autoctx.api import bundles, memory
+from autoctx.api import bundles, memory, promotion
 from autoctx.core.workspace import Workspace
 from autoctx_runtime.errors import InputError
 
@@ -38,5 +38,5 @@ def test_a_score_is_held_against_the_judge(model):
     with pytest.raises(InputError, match="from 0 to 1"):
         memory.score_output(database(), "data", "apple", float("nan"))
     memory.score_output(database(), "data", "apple banana cherry", 0.1, question(0))
-    bundles.serve_previous(Workspace(), database(), "data")
+    promotion.serve_previous(Workspace(), database(), "data")
     assert [p.name for p in improve(cases, **options)[0].judge.probes if not p.passed] == ["human"]

@@ -8,8 +8,9 @@ import pytest
 from autoctx.core.case import Case, Outcome
 from autoctx.core.verdict import Aim, Pair, Rule
 from autoctx.gates import budget, draft, power, promotion, stats
+from autoctx.gates.audit import broken_must_pass
 from autoctx.gates.budget import Earlier, design, split
-from autoctx.gates.promotion import broken_must_pass, credit
+from autoctx.gates.promotion import credit
 from autoctx_runtime.bundle import Bundle, Component, strategy_component
 
 CASES = [Case(f"question {i}", "a") for i in range(1000)]

@@ -17,7 +17,7 @@ from test_audit import auditor as auditor
 from trying import LESSON, on_each_side, outcomes, report, shown, with_draft
 
 import autoctx
-from autoctx.api import approvals, bundles, memory
+from autoctx.api import approvals, memory, promotion
 from autoctx.api.workspace import rebuild, verify
 from autoctx.core.workspace import Workspace
 from autoctx.runtime import live as runtime
@@ -29,7 +29,7 @@ def problems():
 
 
 def history():
-    return bundles.history(database(), "data")
+    return promotion.history(database(), "data")
 
 
 def start(**options):

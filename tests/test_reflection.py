@@ -9,7 +9,7 @@ from loopback import Raw, Say
 from support import LABELS, advised, database
 
 import autoctx
-from autoctx.api import bundles, memory
+from autoctx.api import memory, promotion
 from autoctx.core.memory import Record
 from autoctx.core.workspace import Workspace
 from autoctx.memory.reflection import OVERRIDE, objection
@@ -56,7 +56,7 @@ def test_a_planted_false_record_is_never_served_and_true_ones_are(monkeypatch):
     autoctx.record_all("data", true + harmful + idle)
     assert len(autoctx.reflect("data").lessons) == len(draft().components) == 6
     with pytest.raises(autoctx.InputError, match="have to win a round first"):
-        bundles.candidate_of(Workspace(), database(), "data", "draft")
+        promotion.candidate_of(Workspace(), database(), "data", "draft")
     result, _ = improve(agent=advised)
     context = str(autoctx.load_context("data"))
     assert (result.promoted, context.count("- When"), "topic1x" in context, "topic8x" in context) == (

@@ -11,7 +11,7 @@ from loopback import Loopback, Raw, Say
 from support import database, lesson, repeats, wait_until, write_campaign, write_csv
 
 import autoctx
-from autoctx.api import bundles
+from autoctx.api import promotion
 from autoctx.core.workspace import Workspace
 from autoctx.reports import overview
 from autoctx.runtime import promote
@@ -231,7 +231,7 @@ def test_a_rollback_takes_its_lines_out_of_a_draft_that_has_gone_further(writer)
         [Delta(prompt_component("system", served.prompts["system"].replace("Label", "Name")))]
     )
     promote.move_draft(database(), "data", served, further, "person")
-    bundles.serve_previous(Workspace(), database(), "data")
+    promotion.serve_previous(Workspace(), database(), "data")
     assert draft().prompts["system"] == PROMPT.replace("Label", "Name")
 
 

@@ -17,7 +17,7 @@ from support import LABELS, database, learner, repeats, rows, wait_until, write_
 
 import autoctx
 from autoctx.api import runs
-from autoctx.api.bundles import history
+from autoctx.api.promotion import history
 from autoctx.core.student import Routing
 from autoctx.core.workspace import Workspace
 from autoctx.gates import routing

@@ -8,7 +8,7 @@ from harness import LEARN, ROWS, SEALED, improve, stop_at
 from support import LABELS, database, learner, rows
 
 import autoctx
-from autoctx.api import bundles, runs, workspace
+from autoctx.api import bundles, promotion, runs, workspace
 from autoctx.core.workspace import Workspace
 from autoctx.store import trials
 
@@ -65,7 +65,7 @@ def test_a_must_pass_row_that_still_fails_vetoes_without_spending_the_budget():
 @pytest.mark.slow
 def test_rollback_renaming_and_a_new_epoch_restore_no_budget():
     improve(gens=2)
-    bundles.serve_previous(Workspace(), database(), "data")
+    promotion.serve_previous(Workspace(), database(), "data")
     assert str(autoctx.load_context("data")) == ""
     again, _ = improve(gens=2, agent_version="2")
     renamed, _ = improve(list(reversed(ROWS)) + rows(5, start=900), gens=2, name="other", seed=5)
@@ -106,7 +106,7 @@ def test_the_swap_needs_the_tested_parent_to_be_still_served():
 
     def interfere(event):
         if event.event == "trial_started":
-            bundles.serve_previous(Workspace(), database(), "data")
+            promotion.serve_previous(Workspace(), database(), "data")
 
     result = autoctx.improve(ROWS, agent=learner, agent_version="1", gens=4, on_event=interfere)
     assert (result.verdict.decision, result.promoted) == ("superseded", False)
@@ -187,7 +187,7 @@ def test_sealed_rows_that_a_person_pastes_in_leave_the_trial():
     pasted = [row for row in ROWS if row["text"] in SEALED][:20]
     with Path("knowledge/data/playbook.md").open("a") as playbook:
         playbook.write("## Examples\n" + "".join(f"- {row['text']} -> {row['label']}\n" for row in pasted))
-    draft = bundles.candidate_of(Workspace(), database(), "data", "draft")
+    draft = promotion.candidate_of(Workspace(), database(), "data", "draft")
     runs.start_and_wait(Workspace(), "data", {"agent": learner, "gens": 0}, None, draft.digest)
     (trial,) = trials.every(database())
     assert trial.planned == len(SEALED) - 20

@@ -6,8 +6,6 @@ from autoctx.api.awaitable import aimprove as aimprove
 from autoctx.api.awaitable import aresume as aresume
 from autoctx.api.backups import backup as backup
 from autoctx.api.backups import snapshot as snapshot
-from autoctx.api.bundles import promote as promote
-from autoctx.api.bundles import rollback as rollback
 from autoctx.api.campaigns import resume_campaign as resume_campaign
 from autoctx.api.campaigns import run_campaign as run_campaign
 from autoctx.api.cases import cases as cases
@@ -27,6 +25,8 @@ from autoctx.api.memory import record_all as record_all
 from autoctx.api.memory import trend as trend
 from autoctx.api.packages import export as export
 from autoctx.api.packages import import_package as import_package
+from autoctx.api.promotion import promote as promote
+from autoctx.api.promotion import rollback as rollback
 from autoctx.api.reflect import prune as prune
 from autoctx.api.reflect import reflect as reflect
 from autoctx.api.runs import evolve as evolve

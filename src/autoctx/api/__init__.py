@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from autoctx.api import judge as judge
     from autoctx.api import memory as memory
     from autoctx.api import packages as packages
+    from autoctx.api import promotion as promotion
     from autoctx.api import runs as runs
     from autoctx.api import scenarios as scenarios
     from autoctx.api import server_limits as server_limits

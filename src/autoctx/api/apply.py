@@ -8,7 +8,8 @@ import shlex
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from autoctx.api.bundles import bundle_of, history
+from autoctx.api.bundles import bundle_of
+from autoctx.api.promotion import history
 from autoctx.api.status import name_of
 from autoctx.core import limits, prompts
 from autoctx.core.changes import tally

@@ -10,7 +10,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from autoctx.api import bundles
+from autoctx.api import promotion
 from autoctx.core.codec import encode
 from autoctx.core.model import Caps
 from autoctx.core.options import Limits, checked
@@ -186,7 +186,7 @@ def roll_back(
 ) -> History:
     """Roll back, provided that `served` is the digest of what is served, and `target` where that leads."""
     with _one_at_a_time:
-        return bundles.serve_previous(workspace, db, scenarios.scenario_name(db, scenario), served, target)
+        return promotion.serve_previous(workspace, db, scenarios.scenario_name(db, scenario), served, target)
 
 
 def settle(

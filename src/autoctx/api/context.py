@@ -8,7 +8,6 @@ from pathlib import Path
 
 from autoctx.core import limits
 from autoctx.core.limits import read_bytes
-from autoctx.core.student import routing_of
 from autoctx.core.workspace import Folder, Workspace
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.context import Context
@@ -90,11 +89,11 @@ def answer(
 
         return assisted(shared_sandbox(), bundle, query, ask).output
 
-    if (routing := routing_of(bundle)) is None:
+    if not bundle.of("student"):
         return teacher()
     from autoctx.api.routed import routed
 
-    return routed(ws, routing, query, teacher, check=not bundle.strategy)
+    return routed(ws, bundle, query, teacher)
 
 
 def served_file(workspace: Workspace, source: str | Path) -> Bundle:

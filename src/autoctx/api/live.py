@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Unpack
 
-from autoctx.api.bundles import candidate_of
 from autoctx.api.evaluate import EvalSetup, open_evaluation
+from autoctx.api.promotion import candidate_of
 from autoctx.api.status import name_of
 from autoctx.core.examples import Viewer
 from autoctx.core.live import LEAST_SHARE, MOST_SHARE, Report
@@ -24,7 +24,7 @@ from autoctx.core.options import EvalOptions, checked
 from autoctx.core.run import Definition, Executor, RunConfig, now
 from autoctx.core.verdict import Audit, Safeguards
 from autoctx.core.workspace import Folder, Workspace
-from autoctx.gates import promotion
+from autoctx.gates import audit, promotion
 from autoctx.ledger.models import Models
 from autoctx.providers.routing import price_flags
 from autoctx.reports import live as views
@@ -156,7 +156,7 @@ def _must_pass(log: EventLog, models: Models, setup: EvalSetup, draft: Bundle) -
     cases.mark_seen(log.db, (case.mark for case in rows))
     outcomes = RolloutRunner(setup.prepared.scenario, models, Viewer(learn), len(rows)).outcomes(draft, rows)
     failed = [case for case, outcome in zip(rows, outcomes, strict=True) if not outcome.passed]
-    if veto := promotion.broken_must_pass(failed):
+    if veto := audit.broken_must_pass(failed):
         return veto
     log.emit("must_pass_played", f"The draft passes {count(len(rows), 'must-pass case')}.")
     return None

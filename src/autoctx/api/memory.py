@@ -12,7 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from autoctx.api import live, traces
-from autoctx.api.bundles import bundle_of, write_affected
+from autoctx.api.bundles import bundle_of
+from autoctx.api.promotion import write_affected
 from autoctx.core.judge import HumanScore
 from autoctx.core.limits import read_text
 from autoctx.core.live import Report

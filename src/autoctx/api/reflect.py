@@ -8,8 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import Unpack
 
 from autoctx.api import runs
-from autoctx.api.bundles import bundle_of, write_affected
+from autoctx.api.bundles import bundle_of
 from autoctx.api.evaluate import EvalSetup, open_evaluation
+from autoctx.api.promotion import write_affected
 from autoctx.core.errors import CallError, Halt
 from autoctx.core.memory import Finding, Note, Record, Retirement
 from autoctx.core.model import Role, Spend

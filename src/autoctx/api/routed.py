@@ -9,20 +9,21 @@ from contextlib import suppress
 from pathlib import Path
 
 from autoctx.core.run import now
-from autoctx.core.student import Routing, folder_of
+from autoctx.core.student import Routing, folder_of, routing_of
 from autoctx.core.workspace import Workspace
 from autoctx.gates import routing
 from autoctx.gates.routing import agreement, drift
 from autoctx.providers.local.pretrained import student_of
+from autoctx_runtime.bundle import Bundle
 
 SAMPLE = 0.02
 CHECKS = "checks.jsonl"
 _dice = random.SystemRandom()
 
 
-def routed(
-    workspace: Workspace, routing: Routing, query: str, teacher: Callable[[], str], *, check: bool
-) -> str:
+def routed(workspace: Workspace, bundle: Bundle, query: str, teacher: Callable[[], str]) -> str:
+    routing, check = routing_of(bundle), not bundle.strategy
+    assert routing
     student = student_of(workspace.root, routing.model)
     found, sampled = (
         student.answer(query),

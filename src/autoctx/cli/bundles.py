@@ -138,7 +138,7 @@ def rollback(scenario: str, as_json: bool) -> None:
 @common.as_json
 def history(scenario: str, as_json: bool) -> None:
     """List what a scenario has served, and every trial."""
-    found = api.bundles.history(*_open(scenario)[1:])
+    found = api.promotion.history(*_open(scenario)[1:])
     show(as_json, found, [*found.lines(), *table_lines([[*row.values()] for row in found.table()])])
 
 

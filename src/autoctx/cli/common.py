@@ -29,6 +29,7 @@ if TYPE_CHECKING:
 
 Result = TypeVar("Result")
 Command = TypeVar("Command", bound=Callable[..., Any])
+WITHOUT_COMMANDS = ("display", "moved")
 
 
 class Commands(Group):
@@ -44,7 +45,8 @@ class Commands(Group):
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         for module in pkgutil.iter_modules(cli.__path__):
-            import_module(f"{cli.__name__}.{module.name}")
+            if module.name not in WITHOUT_COMMANDS:
+                import_module(f"{cli.__name__}.{module.name}")
         return super().list_commands(ctx)
 
 

@@ -8,7 +8,6 @@ from dataclasses import dataclass, field, replace
 from typing import Any, Literal, get_args
 
 from autoctx.core.attachments import File
-from autoctx_runtime.context import JsonSchema
 from autoctx_runtime.text import count
 
 LoopRole = Literal["competitor", "translator", "analyst", "coach", "architect", "curator"]
@@ -66,7 +65,7 @@ Block = dict[str, Any]
 @dataclass(frozen=True)
 class Request:
     messages: list[dict[str, str]]
-    schema: JsonSchema | None = None
+    schema: dict[str, Any] | None = None
     temperature: float | None = None
     stable_turns: int = 0
     """How many of the first messages other requests share."""

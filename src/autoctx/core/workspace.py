@@ -6,7 +6,6 @@ no permissions or is somebody else's is left as it is, and can still be read.
 
 import os
 import re
-import secrets
 import stat
 from contextlib import suppress
 from importlib.util import find_spec
@@ -59,7 +58,7 @@ SECRET_LENGTH = 48
 
 def new_secret() -> str:
     """Make a server's secret, or it would show every user of the machine what the files hide."""
-    return secrets.token_hex(SECRET_LENGTH // 2)
+    return os.urandom(SECRET_LENGTH // 2).hex()
 
 
 def restrict(*paths: Path, away_from: int = GROUP | OTHERS) -> None:

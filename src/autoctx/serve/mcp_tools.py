@@ -8,7 +8,18 @@ from typing import Annotated, Any, Literal, TypeVar
 
 from pydantic import Field, Json, WithJsonSchema
 
-from autoctx.api import bundles, campaigns, jobs, memory, packages, runs, scenarios, server_limits, status
+from autoctx.api import (
+    bundles,
+    campaigns,
+    jobs,
+    memory,
+    packages,
+    promotion,
+    runs,
+    scenarios,
+    server_limits,
+    status,
+)
 from autoctx.api.server_limits import Asked, ServerBudget
 from autoctx.core.options import Device, Family, Gens, MaxCalls, MaxRollouts, MaxUsd
 from autoctx.core.run import Generation
@@ -333,7 +344,7 @@ class Knowledge(ToolContext):
     @reads
     def get_verdicts(self, scenario_name: str) -> object:
         """Each trial's verdict with its interval, and what has been served."""
-        found = bundles.history(self.db, self.known(scenario_name))
+        found = promotion.history(self.db, self.known(scenario_name))
         return {"standing": found.standing} | vars(found)
 
     @reads
