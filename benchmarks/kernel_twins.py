@@ -14,7 +14,8 @@ from pathlib import Path
 from unittest.mock import patch
 
 import autoctx
-from autoctx.core.verdict import Aim, MetricScale
+from autoctx.core.scale import MetricScale
+from autoctx.core.verdict import Aim
 from autoctx.core.workspace import Workspace
 from autoctx.flows import promotion
 from autoctx.orchestration.server import embedded

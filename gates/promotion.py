@@ -11,7 +11,8 @@ from dataclasses import replace
 from statistics import NormalDist, fmean, pstdev
 
 from autoctx.core.case import Outcome
-from autoctx.core.verdict import Aim, Credit, Decision, Pair, Rule, Verdict, amount
+from autoctx.core.scale import amount
+from autoctx.core.verdict import Aim, Credit, Decision, Pair, Rule, Verdict
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.text import count
 

@@ -20,9 +20,9 @@ from autoctx.core.errors import CallError
 from autoctx.core.examples import Viewer, redact
 from autoctx.core.model import Charge, Route
 from autoctx.core.options import Examples
+from autoctx.core.scale import Scale
 from autoctx.core.strategy import StrategySpace
 from autoctx.core.student import routing_of
-from autoctx.core.verdict import Scale
 from autoctx.executors.process import within
 from autoctx.ledger.ledger import Call
 from autoctx.ledger.models import Models

@@ -16,8 +16,8 @@ from autoctx.core.codec import decode, seeded
 from autoctx.core.errors import CallError, Halt
 from autoctx.core.judge import JudgeCheck
 from autoctx.core.reach import unreached
-from autoctx.core.run import now
-from autoctx.core.verdict import Aim, AuditMode, Pair, Verdict
+from autoctx.core.run import AuditMode, now
+from autoctx.core.verdict import Aim, Pair, Verdict
 from autoctx.gates import promotion
 from autoctx.orchestration.task import step
 from autoctx.runtime import promote

@@ -16,7 +16,7 @@ from trying import LESSON, with_draft
 import autoctx
 from autoctx.api import approvals
 from autoctx.core.model import Caps
-from autoctx.core.verdict import MetricScale
+from autoctx.core.scale import MetricScale
 from autoctx.core.workspace import Workspace
 from autoctx.reports import views
 from autoctx.reports.views import Point, run_view

@@ -17,8 +17,8 @@ from autoctx.core.case import Case, Outcome
 from autoctx.core.codec import decode, encode, seeded
 from autoctx.core.model import Charge
 from autoctx.core.options import Device, Dtype, Family
+from autoctx.core.scale import MetricScale
 from autoctx.core.text import storable
-from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import MODULES, how_to_get
 from autoctx.executors.hosts import Done, Job
 from autoctx.ledger.jobs import JobResults

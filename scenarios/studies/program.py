@@ -15,9 +15,9 @@ from autoctx.core.case import Case, Outcome
 from autoctx.core.codec import seeded
 from autoctx.core.errors import CallError
 from autoctx.core.model import Charge
+from autoctx.core.scale import MetricScale
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief
-from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import Workspace
 from autoctx.executors.process import Processes
 from autoctx.executors.project import Project, can_sandbox

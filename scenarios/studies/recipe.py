@@ -15,9 +15,9 @@ from autoctx.core.case import Case, Outcome
 from autoctx.core.codec import decode, encode
 from autoctx.core.model import Charge
 from autoctx.core.options import Backend
+from autoctx.core.scale import MetricScale
 from autoctx.core.student import folder_of, held_out
 from autoctx.core.training import FILE, Recipe, StudentSpec, Trained, TrainingOrder, read_recipe
-from autoctx.core.verdict import MetricScale
 from autoctx.core.workspace import make_folder
 from autoctx.executors.hosts import Done, Job
 from autoctx.ledger.jobs import JobResults

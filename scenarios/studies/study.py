@@ -15,8 +15,8 @@ from autoctx.core import limits
 from autoctx.core.case import Attempt, Case
 from autoctx.core.limits import read_python
 from autoctx.core.model import Route
+from autoctx.core.scale import MetricScale
 from autoctx.core.text import cut, fenced_code, storable
-from autoctx.core.verdict import MetricScale
 from autoctx.scenarios.base import Scenario, SearchRules, TextArtifact, TrialRules
 from autoctx_runtime.bundle import ADVICE, Bundle, Component, Delta
 

@@ -21,8 +21,8 @@ from autoctx.core.live import LEAST_SHARE, MOST_SHARE, Report
 from autoctx.core.memory import Record
 from autoctx.core.model import Caps
 from autoctx.core.options import EvalOptions, checked
-from autoctx.core.run import Definition, Executor, RunConfig, now
-from autoctx.core.verdict import Audit, Safeguards
+from autoctx.core.run import Definition, Executor, RunConfig, Safeguards, now
+from autoctx.core.verdict import Audit
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.gates import audit, promotion
 from autoctx.ledger.models import Models

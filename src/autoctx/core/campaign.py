@@ -9,7 +9,7 @@ from zoneinfo import ZoneInfo
 from cronsim import CronSim
 
 from autoctx.core.model import Caps
-from autoctx.core.verdict import AuditMode
+from autoctx.core.run import AuditMode
 
 CLOCK = re.compile(r"([01]?\d|2[0-3]):([0-5]\d)")
 LONGEST = timedelta(days=366)

@@ -15,9 +15,21 @@ from typing import Any, Literal
 
 from autoctx.core.model import Caps, Charge, Role, Route, Spend
 from autoctx.core.options import DraftGate
+from autoctx.core.scale import MetricScale
 from autoctx.core.text import score
-from autoctx.core.verdict import MetricScale, Safeguards
 from autoctx_runtime.text import digest
+
+AuditMode = Literal["rules", "advisory", "required"]
+"""In order of strictness. The rules always run; the other two add a model, which only `required` heeds."""
+
+
+@dataclass(frozen=True)
+class Safeguards:
+    audit: AuditMode = "rules"
+    auditor: Route | None = None
+    seconds: float = 300.0
+    approval: bool = False
+
 
 MISSION = "autoctx:mission"
 Status = Literal["running", "completed", "stopped", "failed", "interrupted"]

@@ -16,9 +16,10 @@ from autoctx.core.examples import redact_all
 from autoctx.core.limits import read_json
 from autoctx.core.prompts import diff_lines
 from autoctx.core.run import duration
+from autoctx.core.scale import amount
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import brief
-from autoctx.core.verdict import WON, Verdict, amount
+from autoctx.core.verdict import WON, Verdict
 from autoctx.core.workspace import Workspace
 from autoctx.reports.result import DIFF_LINES, NO_MODEL, NOTHING_NEW, RunResult
 from autoctx.store import runs, scenarios, trials

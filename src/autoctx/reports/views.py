@@ -15,7 +15,8 @@ from autoctx.core.case import Cost, Outcome
 from autoctx.core.codec import decode
 from autoctx.core.model import Caps, Spend
 from autoctx.core.run import GateDecision, Generation, Run
-from autoctx.core.verdict import Finding, Hold, MetricScale, Pair, Rule, Verdict
+from autoctx.core.scale import MetricScale
+from autoctx.core.verdict import Finding, Hold, Pair, Rule, Verdict
 from autoctx.core.workspace import Workspace
 from autoctx.gates import promotion, stats
 from autoctx.reports import history

@@ -16,8 +16,8 @@ from pydantic import Field, TypeAdapter, ValidationError
 from autoctx.core.campaign import CLOCK, Campaign, CampaignEntry, duration
 from autoctx.core.model import Caps
 from autoctx.core.options import MaxCalls, MaxRollouts, MaxUsd, RunOptions, declared, validated
+from autoctx.core.run import AuditMode, Safeguards
 from autoctx.core.text import brief
-from autoctx.core.verdict import AuditMode, Safeguards
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.budget import BUDGET
 from autoctx.scenarios.spec import read_nodes, refusal

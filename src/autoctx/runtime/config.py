@@ -16,9 +16,9 @@ from autoctx.core.errors import refuse_key
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps, Role, Route
 from autoctx.core.options import RunOptions
-from autoctx.core.run import Definition, Executor, Mode, Rental, RunConfig
+from autoctx.core.run import AuditMode, Definition, Executor, Mode, Rental, RunConfig, Safeguards
+from autoctx.core.scale import MetricScale
 from autoctx.core.settings import PREFIX, Settings, one_of, unfollowed_warnings
-from autoctx.core.verdict import AuditMode, MetricScale, Safeguards
 from autoctx.core.workspace import Workspace, require
 from autoctx.executors.user_code import words
 from autoctx.gates.budget import BUDGET

@@ -13,8 +13,8 @@ from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 
 from autoctx.core.live import Report
-from autoctx.core.run import now
-from autoctx.core.verdict import Audit, Safeguards
+from autoctx.core.run import Safeguards, now
+from autoctx.core.verdict import Audit
 from autoctx.core.workspace import Workspace
 from autoctx.gates import budget
 from autoctx.gates import live as gate

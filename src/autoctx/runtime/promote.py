@@ -18,19 +18,9 @@ from autoctx.core.codec import decode
 from autoctx.core.errors import CallError, Halt
 from autoctx.core.examples import example_of, rows_giving
 from autoctx.core.model import Request, Route
-from autoctx.core.run import now
+from autoctx.core.run import AuditMode, Safeguards, now
 from autoctx.core.text import brief, score
-from autoctx.core.verdict import (
-    Audit,
-    AuditMode,
-    AuditState,
-    Decision,
-    Fault,
-    Finding,
-    Hold,
-    Safeguards,
-    Verdict,
-)
+from autoctx.core.verdict import Audit, AuditState, Decision, Fault, Finding, Hold, Verdict
 from autoctx.gates import audit as rules
 from autoctx.ledger.ledger import CancellableLedger
 from autoctx.ledger.models import CUT_OFF, Models

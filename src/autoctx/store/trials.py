@@ -8,8 +8,8 @@ from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-from autoctx.core.run import now
-from autoctx.core.verdict import Aim, Audit, AuditMode, Dropped, Hold, Pair, Rule, Verdict
+from autoctx.core.run import AuditMode, now
+from autoctx.core.verdict import Aim, Audit, Dropped, Hold, Pair, Rule, Verdict
 from autoctx.store import runs
 from autoctx.store.database import Database
 

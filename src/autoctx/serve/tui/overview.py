@@ -9,7 +9,8 @@ from textual.content import Content
 from textual.widgets import OptionList, Static, TabbedContent, TabPane
 
 from autoctx.core.run import Run
-from autoctx.core.verdict import Verdict, amount
+from autoctx.core.scale import amount
+from autoctx.core.verdict import Verdict
 from autoctx.reports.overview import Overview, RunRow, ScenarioRow, overview
 from autoctx.serve.tui.questions import database
 from autoctx.serve.tui.screen import Following, Open, Subject

@@ -11,7 +11,7 @@ from textual.content import Content
 from textual.widgets import OptionList, Static, TabbedContent, TabPane
 
 from autoctx.core.run import Run
-from autoctx.core.verdict import MetricScale
+from autoctx.core.scale import MetricScale
 from autoctx.core.workspace import Workspace
 from autoctx.reports.answers import generation_view
 from autoctx.reports.views import Point, RunView, run_view

@@ -23,8 +23,8 @@ from textual.widget import Widget
 from textual.widgets import OptionList, Static
 from textual.widgets.option_list import Option
 
+from autoctx.core.scale import MetricScale
 from autoctx.core.text import score
-from autoctx.core.verdict import MetricScale
 from autoctx.reports.views import Point
 from autoctx.serve.tui.wording import STYLES, Paragraph, Tone, facts, line, spelled_out
 

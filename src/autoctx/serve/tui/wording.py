@@ -12,7 +12,7 @@ from typing import Literal
 from textual.content import Content
 
 from autoctx.core.model import Caps
-from autoctx.core.verdict import amount
+from autoctx.core.scale import amount
 from autoctx.reports import measures
 from autoctx.reports.live import LiveStatus
 from autoctx.reports.overview import Diff, Mark, ScenarioView
