@@ -44,7 +44,7 @@ def api_module() -> str:
 def _type_of(option: click.Option) -> str:
     is_number = isinstance(option.type, click.types.IntParamType | click.types.FloatParamType)
     one = "boolean" if option.is_flag else "number" if is_number else "string"
-    return f"{one} | readonly {one}[]" if option.multiple else one
+    return f"{one} | readonly {one}[]" if option.multiple and not option.callback else one
 
 
 def flags_module() -> str:

@@ -17,6 +17,8 @@ budget:
 scenarios:
   - scenario: tickets.csv
     agent: agent:route
+    # This agent is free. For one that calls OpenAI or Anthropic, leave the line out. For any other, give
+    # the most that one answer costs, or the budget in dollars does not hold it.
     usd_per_rollout: 0
   - grid_ctf
 

@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 
 from autoctx.core.errors import Halt
+from autoctx.core.examples import given_away
 from autoctx.core.model import Caps
 from autoctx.core.verdict import Aim, risk, still_held
 from autoctx.gates.budget import Design
@@ -24,7 +25,6 @@ from autoctx.tasks.trial import (
     play_trial,
 )
 from autoctx_runtime.bundle import WORKED, Delta
-from autoctx_runtime.text import mark_of
 
 
 @dataclass(frozen=True)
@@ -123,8 +123,10 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Qualifi
         return Qualification(incumbent.digest, veto=veto)
     for agreed in terms(run, incumbent, candidate):
         opponent = run.bundle(agreed.opponent)
-        # A person may have pasted sealed rows into the playbook.
-        cases.mark_seen(db, (mark_of(e.text) for side in (opponent, candidate) for e in side.of(*WORKED)))
+        # A person may have pasted or imported sealed rows.
+        cases.mark_seen(
+            db, given_away([*opponent.of(*WORKED), *candidate.of(*WORKED)], run.learn, run.sealed)
+        )
         design = next_trial(db, run.sealed, config, run.run_id)
         if doubt := _already_decided(run, opponent.digest, candidate.digest, design):
             continue

@@ -19,8 +19,8 @@ from autoctx.gates import shares
 from autoctx.gates.shares import Progress
 from autoctx.runtime import campaign
 from autoctx.runtime.campaign import NightRequest, Skipped
-from autoctx.runtime.start import RunEnvironment
-from autoctx.store import nights, trials
+from autoctx.runtime.start import RunEnvironment, open_job
+from autoctx.store import nights, runs, trials
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("workspace")]
 LEARNER = {"agent": "toy:learner", "gens": 2}
@@ -269,3 +269,10 @@ def test_a_run_that_was_cut_off_and_cannot_be_opened_again_fails_alone():
     report = resume()
     assert [part.run.status for part in report.scenarios] == ["completed", "failed"]
     assert "beta failed: Cannot load mine:learner" in page(report)
+
+
+def test_a_job_that_was_removed_as_it_started_does_not_run_without_its_caps(here):
+    opening = open_job(RunEnvironment(Workspace()), "grid_ctf", "removed", {}, None, None, queued=True)
+    with pytest.raises(autoctx.InputError, match="taken out of the queue"), opening:
+        pass
+    assert not runs.exists(database(), "removed")

@@ -12,6 +12,7 @@ from support import database, rows
 from tracing import CHAT, calls_of, chat, saved, stored
 
 import autoctx
+from autoctx.core.case import Case
 from autoctx.memory import cases as reasons
 from autoctx.reports import memory_pages
 from autoctx.store import cases, memory
@@ -233,6 +234,31 @@ def test_an_address_that_is_a_label_stays_in_rows_and_lessons():
 
 
 def test_a_message_that_is_an_object_is_kept_whatever_its_fields_are_named():
-    asked, said = {"question": "Refund?", "profile": "gold"}, {"reasoning": "money", "label": "billing"}
+    asked, said = (
+        {"question": "Refund?", "profile": "gold"},
+        {"reasoning": "money", "label": "billing", "role": "clerk"},
+    )
     autoctx.record_all("s", [chat(asked, said)])
     assert [json.loads(text) for text in (stored()[0].input, stored()[0].output)] == [asked, said]
+
+
+def test_a_lone_attachment_is_not_taken_for_text():
+    autoctx.record_all("s", [chat({"type": "audio", "data": "UklGRg==", "mimeType": "audio/wav"}, "ok")])
+    assert stored()[0].input == "[attachment]"
+
+
+def test_one_customers_repeated_answer_is_no_label():
+    asked = [
+        chat("What is my address?", "ann@shop.example", reward=1, time=f"2026-03-0{n}") for n in range(1, 7)
+    ]
+    autoctx.record_all("s", asked)
+    assert written()[1] == [{"input": "What is my address?", "expected": "[email]"}]
+
+
+def test_a_row_with_one_customers_answer_goes_and_the_others_records_stay():
+    hers = "Sent to Ann Zorblatt, ann@shop.example"
+    autoctx.record_all("s", [chat("Where is my order?", hers, reward=1), chat("Where is my order?", "Soon")])
+    cases.save(database(), [Case(row["input"], row["expected"]) for row in written()[1]])
+    assert autoctx.forget("s", matching="ann@shop.example").still_in == ["out.jsonl"]
+    assert "Zorblatt" not in everything() and [record.output for record in stored()] == ["Soon"]
+    assert autoctx.record_all("s", [chat("Where is my order?", "Tomorrow")]).new == 1

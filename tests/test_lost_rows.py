@@ -7,6 +7,7 @@ from pathlib import Path
 import polars
 import pytest
 from parsers import cases_in, saved
+from support import write_csv
 from test_saved_files import delimited, workbook
 
 from autoctx.core.case import Case
@@ -197,3 +198,9 @@ def test_a_slip_in_a_label_is_named_and_an_invisible_character_makes_none():
     cases, said = read(saved("a.csv", delimited(given)))
     assert cases[1].expected == "billing"
     assert said.endswith("'biling' (row 2).")
+
+
+def test_a_second_column_of_answers_is_not_dropped_in_silence(here, cli):
+    data = write_csv([{"text": f"t{n}", "team": "a", "urgent": "b"} for n in range(20)])
+    flags = ("--input", "text", "--expected", "team", "--expected", "urgent")
+    assert "--expected takes one column" in cli.error("run", data, *flags, "--dry-run")

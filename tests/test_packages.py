@@ -388,3 +388,13 @@ def test_a_skill_cannot_link_to_the_user_s_files(here):
     (here / "skill" / "SKILL.md").symlink_to(here / "private.md")
     with pytest.raises(InputError, match="links out of its folder"):
         autoctx.import_package("skill")
+
+
+@pytest.mark.long
+def test_a_row_that_an_imported_example_shows_redacted_is_in_no_trial(here):
+    data = [row | {"text": f"{row['text']} for c{i}@shop.example"} for i, row in enumerate(rows())]
+    autoctx.improve(write_csv(data), agent=learner, gens=0)
+    shown = next(row for row in data if row["text"] in sides(data)[1])
+    autoctx.import_package(package_with(Component("example", shown["text"], shown["label"]), name="data"))
+    autoctx.promote("data", agent=learner)
+    assert mark_of(shown["text"]) not in cases.sealed_marks(database())

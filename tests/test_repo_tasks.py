@@ -3,6 +3,7 @@
 import json
 import subprocess
 import sys
+from contextlib import closing
 from pathlib import Path
 
 import pytest
@@ -14,6 +15,7 @@ from support import sides
 import autoctx
 from autoctx.core.codec import decode
 from autoctx.executors import workdir
+from autoctx.executors.workdir import Snapshot
 from autoctx.providers.agents import DIALECTS
 from autoctx.scenarios.agent_options import DataOptions
 from autoctx_runtime.errors import AutoctxError, InputError
@@ -112,7 +114,7 @@ def test_a_run_learns_a_lesson_on_top_of_the_file_and_a_trial_confirms_it(agent,
     assert part["effect"] == 1
     assert cli.json("verify")["problems"] == []
 
-    cli("export", "--scenario", "tasks", "--format", "agents-md", "--output", "project/AGENTS.md")
+    cli("export", "--scenario", "tasks", "--format", "agents-md")
     written = Path("project/AGENTS.md").read_text()
     assert lesson in written and written.count("Mind the sign.") == 1
     assert autoctx.evaluate("tasks", bundle="none").score == 0
@@ -293,3 +295,12 @@ def test_bad_input_is_named_before_anything_is_spent(agent, options, words):
 
 def test_options_stored_before_there_were_repositories_still_open():
     assert decode(DataOptions, '{"path": "data.csv", "agent": "pi"}') == DataOptions("data.csv", agent="pi")
+
+
+def test_what_the_users_own_gitignore_names_is_not_copied(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+    for name, text in (("config/git/ignore", ".envrc"), ("project/.envrc", "a key"), ("project/a.py", "")):
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text)
+    with closing(Snapshot(tmp_path / "project", [])) as snapshot:
+        assert {path.name for path in snapshot.tree.iterdir()} == {".git", "a.py"}

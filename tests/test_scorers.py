@@ -315,7 +315,12 @@ def test_a_customer_who_asks_to_arrange_something_asks_for_no_order():
 
 
 @pytest.mark.parametrize(
-    ("prompt", "score"), [("List the teams, most likely first.", 0), ("Sort the tickets into teams.", 1)]
+    ("prompt", "score"),
+    [
+        ("List the teams, most likely first.", 0),
+        ("Sort the tickets by team.", 1),
+        ("List the items ordered by Ann. They need not be alphabetical.", 1),
+    ],
 )
 def test_an_order_that_only_the_prompt_asks_for_counts(here, prompt, score):
     data = [{"input": f"ticket {word}", "expected": '{"teams": ["a", "b"]}'} for word in "vwxyz"]

@@ -232,13 +232,14 @@ ASKS_FOR_ORDER = re.compile(
     re.I,
 )
 PROMPTS_FOR_ORDER = re.compile(
-    r"\b(?:(?:sorted|ranked|ordered) (?:by|from)|rank (?:the|them|these|all)|(?:sort|order) (?:\w+ ){1,3}by|"
+    r"\b(?:(?:sorted|ranked) (?:by|from)|rank (?:the|them|these|all)|(?:sort|order) them|them in order|"
     r"in (?:the )?order (?:of|in which|that|they)|(?:a|de)scending|alphabetical|chronological|"
     r"(?:(?:most|least) \w+|best|highest|lowest|newest|oldest|largest|smallest) "
     r"(?:first|to (?:least|worst)))",
     re.I,
 )
-"""Narrower, since a prompt may well say "sort the tickets into teams"."""
+"""Narrower, since a prompt may well say "sort the tickets into teams", or "the items ordered by Ann"."""
+NO_ORDER = re.compile(r"\b(?:not|no|never|any|without)\b|n't", re.I)
 IN_ORDER = "Sort them."
 """Goes before each question where the prompt asks for an order."""
 
@@ -354,6 +355,12 @@ def _joined(path: str, key: str) -> str:
 
 def _is_records(value: object) -> bool:
     return isinstance(value, list) and bool(value) and all(isinstance(item, dict) for item in value)
+
+
+def asks_for_order(prompt: str) -> bool:
+    """Return whether a sentence of a prompt asks for a list in some order."""
+    sentences = re.split(r"[.;\n]", prompt)
+    return any(PROMPTS_FOR_ORDER.search(one) and not NO_ORDER.search(one) for one in sentences)
 
 
 def normal(value: object, path: str = "", ordered: bool = False) -> str:

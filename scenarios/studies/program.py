@@ -40,12 +40,29 @@ REPORTING = re.compile(
 
 READING = 2
 """Part of the epoch. Raise it when the same output comes to give another number."""
-SECONDS = {"ns": 1e-9, "us": 1e-6, "\u00b5s": 1e-6, "\u03bcs": 1e-6, "ms": 1e-3, "min": 60.0}
-BYTES = {f"{prefix}iB": 1024.0**power for power, prefix in enumerate("KMGT", 1)}
-BYTES |= {f"{prefix}B": 1000.0**power for power, prefix in enumerate("KMGT", 1)} | {"kB": 1000.0}
-UNITS = SECONDS | BYTES | {"k": 1e3, "K": 1e3, "M": 1e6, "G": 1e9}
-"""Programs choose these by the size of the value, so 950ms and 1.2s may be two runs of one command."""
-CLOCK = re.compile(r"(?:(\d+)[:h])??(\d+)(?::|m ?)(\d+\.?\d*)(?:s\b|(?![\w:.]))")
+SECONDS = {"n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0}
+SECONDS = {prefix + word: size for prefix, size in SECONDS.items() for word in ("s", "sec", "secs")}
+SECONDS |= {"second": 1.0, "seconds": 1.0} | dict.fromkeys(("m", "min", "mins", "minute", "minutes"), 60.0)
+SECONDS |= dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0)
+SIZES = {f"{prefix}iB": 1024.0**power for power, prefix in enumerate("KMGT", 1)} | {"k": 1e3, "kB": 1e3}
+SIZES |= {prefix + word: 1000.0**power for power, prefix in enumerate("KMGT", 1) for word in ("", "B")}
+"""Programs choose a unit by the size of the value, so 950ms and 1.2s may be two runs of one command."""
+CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)(?![\d:])")
+AMOUNT = re.compile(r"[ \t]*(\d+\.?\d*(?:e[-+]?\d+)?)(?! m\b)[ \t]*([^\W\d]+)(?![^\W\d]| ?[:=])")
+
+
+def _with_unit(text: str) -> float | None:
+    """Read the time or the size with which a text begins."""
+    if clock := CLOCK.match(text):
+        hours, minutes, seconds = map(float, clock.groups("0"))
+        return 3600 * hours + 60 * minutes + seconds
+    if (found := AMOUNT.match(text)) and found[2] in SIZES:
+        return float(found[1]) * SIZES[found[2]]
+    total, last = None, math.inf
+    while found and (unit := SECONDS.get(found[2], math.inf)) < last:  # as in 1h30m
+        total, last = (total or 0.0) + float(found[1]) * unit, unit
+        found = AMOUNT.match(text, found.end()) if unit >= 60 else None
+    return total
 
 
 def read(name: str, output: str) -> float:
@@ -58,13 +75,10 @@ def read(name: str, output: str) -> float:
     if len(found) != 1:
         times = f"{len(found)} times" if found else "nowhere"
         raise CallError(f"printed `{name}: NUMBER` {times}, and it must do so exactly once")
-    if clock := CLOCK.match(output, found[0].start(1)):
-        hours, minutes, seconds = map(float, clock.groups("0"))
-        return 3600 * hours + 60 * minutes + seconds
     if not math.isfinite(value := float(found[0][1])):
         raise CallError(f"printed {name}: {found[0][1]}")
-    unit = re.compile(r" ?(\w+)\b(?! ?[:=])").match(output, found[0].end())
-    return value * UNITS.get(unit[1], 1.0) if unit else value
+    scaled = _with_unit(output[found[0].start(1) :].lstrip("+-"))
+    return value if scaled is None else math.copysign(scaled, value)
 
 
 def check_edit(name: str, start: str, source: str, python: bool) -> None:

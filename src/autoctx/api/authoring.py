@@ -5,10 +5,10 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import count
-from typing import TYPE_CHECKING, Unpack
+from typing import Unpack
 
 from autoctx.core.judge import Panel
-from autoctx.core.model import Spend
+from autoctx.core.model import Charge, Spend
 from autoctx.core.options import DesignOptions, RunOptions, checked
 from autoctx.core.text import storable
 from autoctx.core.workspace import Folder, Workspace, folder_name
@@ -31,17 +31,6 @@ from autoctx.scenarios.spec import Spec, to_yaml
 from autoctx.store.database import Database
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import FILLER
-
-if TYPE_CHECKING:
-    pass
-
-from typing import TYPE_CHECKING
-
-from autoctx.core.model import Charge
-
-if TYPE_CHECKING:
-    pass
-
 
 CASES, MOST_CASES = 48, 1000
 NOTHING = Spend.of(Charge())

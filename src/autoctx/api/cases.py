@@ -25,7 +25,7 @@ from autoctx.runtime.sources.data import rubric_of
 from autoctx.runtime.sources.load import judges, panel_for
 from autoctx.scenarios.judge.judge import Judge
 from autoctx.store import memory
-from autoctx.store.cases import erased
+from autoctx.store.cases import forgotten_rows
 from autoctx.store.database import Database
 from autoctx.store.scenarios import remembered_name
 from autoctx_runtime.errors import InputError
@@ -120,7 +120,7 @@ def _receipt(ws: Workspace, path: Path) -> Path:
 
 
 def _records(db: Database, name: str) -> list[Record]:
-    forgotten = erased(db, "row")
+    forgotten = forgotten_rows(db)
     return [record for record in memory.standing_records(db, name) if not is_among(record, forgotten)]
 
 
@@ -131,7 +131,10 @@ def refuse_other_content(path: Path, is_ours: Callable[[], bool]) -> None:
             return
         if path.is_file() and is_ours():
             return
-    raise InputError(f"--output would replace {path.name}, which holds something else. Choose another name.")
+    raise InputError(
+        f"--output would replace {path.name}, which holds something else than what this command has written "
+        "in this workspace. Choose another name, or delete the file."
+    )
 
 
 def _judged(

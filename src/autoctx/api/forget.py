@@ -90,9 +90,10 @@ def forget(
     named = {case.mark for case in chosen}
     written, sources = _through_cases(db, named) if not missing else ([], set[str]())
     derived = {case.mark for case in written}
-    erasure = _Erasure(db, named | sources | derived, chosen + written, found.records, matching or "")
+    marks = named | sources | derived
+    erasure = _Erasure(db, marks, chosen + written, found, matching or "")
     number = len((named | sources) - derived) + len(found.records)
-    others = sorted(other for other, own in found.rows.items() if own and other != name)
+    others = sorted({*(other for other, own in found.rows.items() if own), *found.records.values()} - {name})
     if dry_run:
         return Forgotten(name, number, dry_run=True, also_in=others)
     if not (chosen or missing or matching or mark_of(input or "") in cases.erased(db, "row")):
@@ -105,7 +106,8 @@ def forget(
     with db.transaction():
         _refuse_live_runs(db)
         amended = erasure.apply()
-        cases.add_erasures(db, "row", [(mark, None) for mark in erasure.marks if not missing])
+        cases.add_erasures(db, "row", [(mark, None) for mark in marks if not missing])
+        cases.add_erasures(db, "answered", [(case.mark, None) for case in found.answered])
         cases.add_erasures(db, "record", [(record, None) for record in found.records])
     db.compact()
     rebuild(ws, db)
@@ -124,8 +126,10 @@ def _refuse_live_runs(db: Database) -> None:
 class _Chosen:
     rows: dict[str, list[Case]]
     """By scenario. Whatever has the input of one of them goes."""
-    records: set[str] = field(default_factory=set)
-    """The ids of records that go alone, since other customers have asked the same."""
+    records: dict[str, str] = field(default_factory=dict)
+    """The ids of records that go alone, since other customers have asked the same, with their scenarios."""
+    answered: list[Case] = field(default_factory=list)
+    """The rows that `cases` made of those, with an answer that no other record gave."""
 
 
 def _choose(db: Database, name: str, given: str | None, matching: str | None) -> _Chosen:
@@ -137,18 +141,33 @@ def _choose(db: Database, name: str, given: str | None, matching: str | None) ->
             for n in names
         }
     )
-    hits, unmatched = [], set()
+    hits, others = [], []
     for scenario, record, said in _records(db):
         if scenario in names and _is_named(Case(record.input), [record.expected, *said], given, matching):
             hits.append((scenario, record))
         elif matching:
-            unmatched.add(record.mark)
+            others.append(record)
+    shared = {record.mark for _, record in hits} & {record.mark for record in others}
     for scenario, record in hits:
-        if record.mark in unmatched:
-            found.records.add(record.id)
+        if record.mark in shared:
+            found.records[record.id] = scenario
         else:
             found.rows[scenario].append(Case(record.input, record.expected))
+    own = _as_rows(r for _, r in hits if r.mark in shared) - _as_rows(r for r in others if r.mark in shared)
+    found.answered.extend(
+        case for case in (cases.every(db) if own else ()) if (case.mark, case.expected) in own
+    )
     return found
+
+
+def _as_rows(records: Iterable[Record]) -> set[tuple[str, str]]:
+    """Return the marks and answers of the rows that `cases` may write for these records."""
+    return {
+        (mark_of(form), answer.strip())
+        for shown in map(redacted, records)
+        for form in shown.forms
+        for answer in (shown.output, shown.expected)
+    }
 
 
 def _known_rows(db: Database, name: str) -> Iterable[tuple[Case, list[str | None]]]:
@@ -242,10 +261,11 @@ class _Erasure:
         db: Database,
         marks: Collection[str],
         chosen: Sequence[Case],
-        records: Collection[str],
+        found: _Chosen,
         phrase: str,
     ) -> None:
-        self._records = records
+        self._records = {*found.records, *(r.id for _, r in memory.all_records(db) if r.mark in marks)}
+        marks = {*marks, *(case.mark for case in found.answered)}
         self._db, self.marks, self._bundles = db, marks, scenarios.load_bundles(db)
         stored = cases.every(db)
         gone, staying = (
@@ -256,7 +276,8 @@ class _Erasure:
         texts = inputs + [text for case in gone for text in _texts(case)]
         kept = [text for case in staying for text in (*_texts(case), example_text(case))]
         for _, record, said in _records(db):
-            (texts if record.mark in marks or record.id in records else kept).extend(said)
+            (texts if record.id in self._records else kept).extend(said)
+        inputs += [case.expected or "" for case in found.answered]
         self.copies = Remnants.whole(inputs, kept, phrase)
         pinned = {c.text for bundle in self._bundles.values() for c in bundle.components if c.pinned}
         # A word that the user happens to have written too is no trace.

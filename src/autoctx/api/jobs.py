@@ -15,6 +15,7 @@ from typing import Any
 import autoctx
 from autoctx.api import campaigns, status
 from autoctx.core.errors import explained
+from autoctx.core.examples import redact
 from autoctx.core.run import new_run_id
 from autoctx.core.workspace import Workspace
 from autoctx.executors.process import in_background
@@ -203,7 +204,7 @@ def main(job_id: str) -> None:
     try:
         jobs.update(db, job_id, result=_do(job))
     except Exception as error:
-        jobs.update(db, job_id, error=explained(error))
+        jobs.update(db, job_id, error=redact(explained(error)))
     jobs.lock_file(db, job_id).unlink()
 
 

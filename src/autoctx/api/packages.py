@@ -91,8 +91,10 @@ def export(
         warnings.append(f"This is for the model {bundle.model}, which the agent that reads it has to call.")
     if format != "json" and (package.evidence.confirmed or not draft):
         require_tested_text(bundle, by_query)
+    options = registry.options_of(saved.definition) if saved and format == "agents-md" else None
+    if options and options.repo and not (output or options.repo.skill):  # where its agent looks
+        output = Path(options.repo.path, options.repo.file or "AGENTS.md")
     if format == "agents-md" and not bundle.loading:
-        options = saved and registry.options_of(saved.definition)
         # A repository's instructions are the rest of that file.
         shown = bundle.without(*bundle.of("instructions", "prompt")) if options and options.repo else bundle
         package = package.model_copy(update={"context": str(Context(view(shown, Query())))})

@@ -22,6 +22,7 @@ from autoctx import cli
 from autoctx.core.options import Limits, Option, declared
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace
+from autoctx_runtime.errors import InputError
 
 if TYPE_CHECKING:
     from autoctx.reports.files import Listener
@@ -97,7 +98,17 @@ def _flag(name: str, kind: Any, about: Option, required: bool) -> Callable[[Any]
     choices = "|".join(get_args(kind)) if get_origin(kind) is Literal else ""
     number: dict[str, Any] = {"type": kind} if kind in (int, float) else {}
     metavar = about.metavar or choices or None
+    if metavar == "COL" and not multiple:
+        multiple, settings["callback"] = True, _one_column
     return option(*about.also, flag(name), name, multiple=multiple, metavar=metavar, **number, **settings)
+
+
+def _one_column(context: click.Context, parameter: click.Parameter, given: tuple[str, ...]) -> str | None:
+    """Refuse a second column. `--input` takes several, and click would keep only the last in silence."""
+    if len(set(given)) > 1:
+        fields = ' For several fields, fill one column with JSON, as in {"team": "billing", "urgent": true}.'
+        raise InputError(f"{parameter.opts[0]} takes one column.{fields * (parameter.name == 'expected')}")
+    return given[0] if given else None
 
 
 limits = flags(Limits)

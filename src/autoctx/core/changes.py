@@ -45,7 +45,7 @@ def describe_change(parent: Bundle, child: Bundle) -> str:
 def _rewrite(parent: Bundle, prompt: Component) -> str:
     if (old := parent.prompts.get(prompt.name)) is None:
         return f"add the prompt {prompt.name}"
-    before, after = (Counter(filter(str.strip, text.split("\n"))) for text in (old, prompt.text))
+    before, after = (Counter(text.splitlines()) for text in (old, prompt.text))
     return f"rewrite {prompt.name} (+{(after - before).total()} -{(before - after).total()} lines)"
 
 

@@ -148,6 +148,17 @@ def rows_giving(examples: Collection[Component], cases: Iterable[Case]) -> Itera
         )
 
 
+def given_away(examples: Collection[Component], learn: Iterable[Case], sealed: Sequence[Case]) -> set[str]:
+    """Return the marks of these examples, and of the sealed rows that they show redacted or shortened."""
+    marks = {mark_of(example.text) for example in examples}
+    if not any_altered(examples) or not (
+        foreign := marks - {mark for mark, _ in rows_giving(examples, learn)}
+    ):
+        return marks
+    own = own_marks(sealed, altered=True)
+    return marks | {case.mark for case in sealed if own[case.unit] & foreign}
+
+
 def rows_behind(examples: Iterable[Component], cases: Iterable[Case]) -> list[Case]:
     """Return the row of each example, or a case of its own text where no row gives it."""
     held = list(examples)

@@ -50,8 +50,12 @@ class Project:
         self._copy(workspace.root, self._snapshot)
         found = (Path(folder, name) for folder, _, names in os.walk(self._snapshot) for name in names)
         files = {path.relative_to(self._snapshot): path for path in sorted(found) if path.is_file()}
-        hidden = {name for name in files if any(part.startswith(".") for part in name.parts[:-1])}
-        files = {name: path for name, path in files.items() if name not in hidden}
+        own = Path(file).parts  # other hidden folders are copied only where there is no sandbox
+        files = {
+            name: path
+            for name, path in files.items()
+            if not any(part.startswith(".") and part not in own for part in name.parts[:-1])
+        }
         code = {name: path.read_bytes() for name, path in files.items() if path.suffix in CODE}
         paths = re.findall(r"[\w./-]+", b" ".join(code.values()).decode(errors="replace") + f" {command}")
         named = {part for path in paths if not path.startswith("/") for part in path.split("/")}
@@ -126,11 +130,10 @@ def _checksum(path: Path) -> str:
 
 
 def _worth_copying(path: Path, sandboxed: bool) -> bool:
-    if path.is_symlink():
+    if path.is_symlink() or not os.access(path, os.R_OK | os.X_OK * path.is_dir()):
         return False
     if not path.is_dir():
-        small = path.is_file() and (not sandboxed or path.stat().st_size <= LINKED_BYTES)
-        return small and os.access(path, os.R_OK)
+        return path.is_file() and (not sandboxed or path.stat().st_size <= LINKED_BYTES)
     if path.name == PACKAGES or any((path / name).exists() for name in INSTALLED):
         return False
     return not path.name.startswith(".") or not (

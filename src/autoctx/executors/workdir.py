@@ -6,6 +6,7 @@ Where bubblewrap works, it keeps an agent from the original and from the run's s
 import os
 import shutil
 import subprocess
+import sys
 import tempfile
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,6 +38,14 @@ def git(cwd: Path, *arguments: str, stdin: bytes = b"", **environ: str) -> bytes
     return done.stdout
 
 
+def _own_ignores(repository: Path) -> str:
+    """Return the user's own file of ignored names, which `git` would pass over with their other settings."""
+    asked = ["git", "config", "--path", "core.excludesFile"]
+    named = subprocess.run(asked, cwd=repository, capture_output=True).stdout.strip()
+    usual = Path(os.environ.get("XDG_CONFIG_HOME") or Path.home() / ".config", "git", "ignore")
+    return os.fsdecode(named or usual)
+
+
 def paths_in(listing: bytes) -> list[str]:
     return [os.fsdecode(name) for name in listing.split(b"\0") if name]
 
@@ -48,7 +57,10 @@ def search_path(copy: Path, environ: Mapping[str, str]) -> dict[str, str]:
     """
     if not any((copy / name).is_file() for name in ("pyproject.toml", "setup.py")):
         return {}
-    folders = [str(copy / "src"), str(copy), environ.get("PYTHONPATH", "")]
+    # Python looks in these before its own library, and a `src` with an `__init__.py` is itself a package.
+    taken = {*sys.stdlib_module_names, "__init__"}
+    roots = [root for root in (copy / "src", copy) if taken.isdisjoint(p.stem for p in root.glob("*.py"))]
+    folders = [*map(str, roots), environ.get("PYTHONPATH", "")]
     return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 
 
@@ -74,6 +86,7 @@ class Snapshot:
         self._temporary.cleanup()
 
     def _take(self, hidden: Collection[Path]) -> None:
+        self._ignores = _own_ignores(self.repository)
         git(self.home, "init", "--quiet", "--template=", "--initial-branch=main", "tree")
         (info := self.tree / ".git/info").mkdir()
         (info / "attributes").write_text(UNCONVERTED)
@@ -97,7 +110,15 @@ class Snapshot:
 
     def _listed(self, folder: Path) -> Iterator[Path]:
         """Yield what git tracks or would add, uncommitted changes included, down through submodules."""
-        listing = ["ls-files", "-z", "--cached", "--others", "--exclude-standard"]
+        listing = [
+            "-c",
+            f"core.excludesFile={self._ignores}",
+            "ls-files",
+            "-z",
+            "--cached",
+            "--others",
+            "--exclude-standard",
+        ]
         if any((parent / ".git").exists() for parent in (folder, *folder.parents)):
             names = git(folder, "-c", "safe.directory=*", "-c", "core.fsmonitor=false", *listing)
         else:

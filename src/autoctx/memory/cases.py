@@ -78,7 +78,7 @@ def is_forgotten(record: Record, forgotten: Collection[str]) -> bool:
 
 def labels_of(records: Sequence[Record]) -> set[str]:
     """Return the keys of the identifiers that are these records' labels, and so stay in their answers."""
-    return labels([Case(record.input, record.right_answer) for record in records])
+    return labels([*{r.mark: Case(r.input, r.right_answer) for r in records if r.right_answer}.values()])
 
 
 def rows_of(

@@ -149,7 +149,13 @@ class Dispatcher:
         """Close dead flow runs and catch up. The runner has taken no work yet, so none can be running."""
         close_dead_flow_runs(self.client, deployment_id=[*self._ids.values()])
         for run in self._flow_runs([StateType.SCHEDULED]):
-            if UNATTENDED in run.tags and run.run_count == 0:
+            # A late night may be of a schedule that has since changed. `catch_up` starts those that hold.
+            late = (
+                run.auto_scheduled
+                and run.expected_start_time
+                and run.expected_start_time <= datetime.now(UTC)
+            )
+            if (late or UNATTENDED in run.tags) and run.run_count == 0:
                 self.client.delete_flow_run(run.id)
         suspended = self._flow_runs([StateType.PAUSED])  # a crash may have come before they had stopped
         self._sent |= {run.name.partition(": ")[2] or run.name for run in suspended}

@@ -211,7 +211,7 @@ def host_run(
         with (
             nullcontext(handover.work)
             if handover
-            else open_job(env, scenario, run_id, limits, seed, read) as run
+            else open_job(env, scenario, run_id, limits, seed, read, UNATTENDED in flow_run().tags) as run
         ):
             if run is None:
                 return _run_state(result_of(env.reader(), run_id))

@@ -117,7 +117,8 @@ def _part(db: Database, night: Night, name: str, error: str | None) -> Part:
     earlier = [history.tried(db, trial) for trial in history.held_over(db, night, run, scenario)]
     if run is None:
         return Part(name, None, error, 0.0, [], earlier)
-    result, state = result_of(db, run_id), runs.state(db, run_id)
+    # The report leaves the machine, and the best output is a reply to a customer's row.
+    result, state = replace(result_of(db, run_id), best_output=None), runs.state(db, run_id)
     error = error or (result.note if result.status == "failed" else None)
     return Part(result.scenario, result, error, state.seconds / 60, result.trials, earlier)
 

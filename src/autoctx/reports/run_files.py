@@ -65,6 +65,8 @@ def report(db: Database, run_id: str) -> str:
         "## Generations",
         "",
         "These scores are from a few learn cases each. They steer the search and prove nothing.",
+        "A proposer changes the parent draft into a child, which the gate keeps (advance) or drops.",
+        "Better and Worse count cases, and Elo rates a draft by all its rounds.",
         "",
     ]
     lines += [

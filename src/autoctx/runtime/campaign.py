@@ -13,6 +13,7 @@ from filelock import FileLock
 from autoctx.core.campaign import Campaign, CampaignEntry
 from autoctx.core.codec import encode
 from autoctx.core.errors import explained
+from autoctx.core.examples import redact
 from autoctx.core.model import Caps
 from autoctx.core.run import Run, now
 from autoctx.core.text import stamp
@@ -232,7 +233,7 @@ def _open(
         else:
             run = stack.enter_context(start_run(env, entry.source, options, shared=shared))
     except Exception as error:
-        nights.set_start_error(log.db, row.id, entry.name, explained(error))
+        nights.set_start_error(log.db, row.id, entry.name, redact(explained(error)))
         if runs.exists(log.db, run_id) and runs.get(log.db, run_id).cut_off:
             finish(EventLog(env.workspace, log.db, run_id, None), Ending.of_error(error))
         log.warn(f"{entry.name} could not begin, and the night goes on without it: {explained(error)}")

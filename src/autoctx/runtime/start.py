@@ -13,6 +13,7 @@ from typing import Any
 from autoctx.core.case import Case
 from autoctx.core.codec import decode, encode
 from autoctx.core.errors import explained
+from autoctx.core.examples import redact
 from autoctx.core.model import Caps, Charge
 from autoctx.core.options import ResumeOptions, RunOptions, checked
 from autoctx.core.run import Run, RunConfig, new_run_id, now, shown
@@ -341,8 +342,9 @@ def open_job(
     limits: Mapping[str, Any],
     seed: int | None,
     read: Reader | None,
+    queued: bool = False,
 ) -> Iterator[RunContext | None]:
-    """Open a deployment's run.
+    """Open a deployment's run, which `up` may have taken from the queue.
 
     A queued job's options come from the store, so that an agent's command or URL never reaches Prefect.
     """
@@ -351,6 +353,8 @@ def open_job(
     given = {name: value for name, value in limits.items() if value is not None}
     if runs.exists(db, run_id):
         opening = resume_run(env, run_id, given)
+    elif queued and job is None:  # its caps have gone with it
+        raise InputError(f"{run_id} was taken out of the queue.")
     else:
         options = {"seed": seed} | (job.options if job else {}) | given | {"run_id": run_id}
         opening = start_run(
@@ -360,8 +364,10 @@ def open_job(
         with opening as run:
             if job is None:  # so that `up` goes on with it after a crash
                 jobs.enqueue(db, run_id, scenario, {}, 0)
+            elif not jobs.find_queued(db, run_id):  # it was taken out while its data was read
+                runs.request_stop(db, run_id)
             yield run
     except Exception as error:
         if job and not runs.exists(db, run_id):
-            jobs.fail_queued(db, run_id, explained(error))
+            jobs.fail_queued(db, run_id, redact(explained(error)))
         raise

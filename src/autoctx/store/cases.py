@@ -12,13 +12,14 @@ from autoctx.store import journal
 from autoctx.store.database import Database
 from autoctx_runtime.text import digest, mark_of
 
-Erased = Literal["row", "record", "bundle", "cases"]
+Erased = Literal["row", "answered", "record", "bundle", "cases"]
 
 
 def add_erasures(db: Database, kind: Erased, erased: Iterable[tuple[str, str | None]]) -> None:
     """Record erasures, each digest with that of what remains.
 
-    A row is named by its mark and a record by its id, and nothing remains of either.
+    A row is named by its mark and a record by its id, and nothing remains of either. An `answered`
+    row held one customer's answer to a question that others may go on asking.
     """
     rows = [{"kind": kind, "digest": name, "remains": left, "created_at": now()} for name, left in erased]
     db.insert("erasures", rows)
@@ -31,6 +32,11 @@ def erased(db: Database, kind: Erased) -> dict[str, str | None]:
 def forgotten(db: Database) -> set[str]:
     """Return the marks of the rows and the ids of the records that may not come back."""
     return {*erased(db, "row"), *erased(db, "record")}
+
+
+def forgotten_rows(db: Database) -> set[str]:
+    """Return the marks of the inputs that may not be rows again."""
+    return {*erased(db, "row"), *erased(db, "answered")}
 
 
 def lift_erasures(db: Database, kind: Erased, digest: str) -> bool:

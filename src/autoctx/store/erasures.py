@@ -184,7 +184,6 @@ def scrub(db: Database, marks: Collection[str], traces: Remnants, tainted_runs: 
     A remembered answer is dropped and not edited, since an edited one would be scored as the agent's.
     """
     for table, column in (
-        ("records", "input"),
         ("human_scores", "input"),
         ("attempts", "attempt ->> '$.case.input'"),
     ):

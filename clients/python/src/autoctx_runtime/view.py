@@ -5,6 +5,7 @@ A trial knows only a case's input, so all that a `Query` routes by can be read f
 
 import json
 import re
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -19,8 +20,6 @@ from autoctx_runtime.text import FILLER, NEGATIONS, mark_of, stem, without_paths
 if TYPE_CHECKING:
     from autoctx_runtime.precedents import Precedents
     from autoctx_runtime.ranking import Entries
-
-from collections import Counter
 
 MOST_READ = 4000
 """Characters of a query or an entry that ranking reads."""

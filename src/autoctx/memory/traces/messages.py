@@ -135,7 +135,12 @@ def _message(message: dict[str, Any], side: str) -> Iterator[Turn]:
 
 def _holds_parts(content: dict[str, Any]) -> bool:
     """Tell a part, or a message within a message, from an object that was itself said."""
-    return _are_parts([content]) or not content.keys().isdisjoint(("parts", "role", *CALLS))
+    kind = str(content.get("type"))
+    attached = FILES.search(kind) and not content.keys().isdisjoint(("data", "source", "url", "file", kind))
+    named = not content.keys().isdisjoint(("parts", "inline_data", "inlineData", "image_url", *CALLS))
+    return bool(
+        _are_parts([content]) or attached or named or kind.endswith("_call") or _role(content) in SIDES
+    )
 
 
 def _are_parts(value: Any, side: str = USER) -> bool:

@@ -257,7 +257,7 @@ def load_data(
 
 def without_forgotten(db: Database, found: Sequence[Case], notes: list[str]) -> list[Case]:
     """Leave out the rows that `forget` has erased, and add a note if there are any."""
-    forgotten = cases.erased(db, "row")
+    forgotten = cases.forgotten_rows(db)
     kept = [case for case in found if case.mark not in forgotten]
     if left_out := len(found) - len(kept):
         notes.append(
