@@ -135,3 +135,20 @@ def test_a_night_whose_flow_run_died_before_it_began_starts_late(bench):
     bench.client.set_flow_run_state(dead.id, Pending())
     bench.up(60)
     assert bench.tick(61) == [DUE, DUE]
+
+
+def test_a_late_night_of_a_campaign_that_has_left_the_schedule_is_not_held(bench, monkeypatch):
+    from prefect.states import Scheduled
+
+    late = bench.client.create_flow_run_from_deployment(
+        bench.deployment, parameters={"file": "night.yaml"}, state=Scheduled(scheduled_time=DUE)
+    )
+    read = type(bench.client).read_flow_runs
+
+    def as_planned(*arguments, **keywords):  # only Prefect's scheduler can make such a run
+        return [run.model_copy(update={"auto_scheduled": True}) for run in read(*arguments, **keywords)]
+
+    monkeypatch.setattr(type(bench.client), "read_flow_runs", as_planned)
+    for seconds, kept in ((-60, True), (60, False)):
+        bench.up(seconds)
+        assert (late.id in {run.id for run in bench.client.read_flow_runs()}) == kept
