@@ -91,7 +91,9 @@ Place = tuple[str | int, ...]
 class Part(BaseModel):
     """A validator raises ValueError with the cause. If it looks at several fields: `a[2].b: cause`."""
 
-    model_config = ConfigDict(extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False)
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, str_strip_whitespace=True, allow_inf_nan=False, defer_build=True
+    )
 
     @model_validator(mode="before")
     @classmethod

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict, replace
 from statistics import fmean, median
+from typing import TYPE_CHECKING
 
 from autoctx.core.case import Case
 from autoctx.core.codec import encode
 from autoctx.core.errors import Halt
 from autoctx.core.student import Comparison, Forecast, Routing, held_out, routing_of
 from autoctx.core.training import Training
-from autoctx.gates import power, routing
-from autoctx.gates.routing import Observed
+from autoctx.gates import power
 from autoctx.orchestration.task import step
 from autoctx.providers.local.pretrained import student_of
 from autoctx.reports import training_data
@@ -24,6 +24,9 @@ from autoctx.store import claims, runs, scenarios
 from autoctx.tasks.qualifying import LEAST_SAVING, terms
 from autoctx_runtime.bundle import Bundle, Delta
 from autoctx_runtime.text import count
+
+if TYPE_CHECKING:
+    from autoctx.gates.routing import Observed
 
 SAY_SECONDS = 10.0
 
@@ -113,18 +116,20 @@ def route(run: RunContext, model: str) -> Comparison:
 
 
 def _compare(run: RunContext, model: str) -> Comparison:
+    from autoctx.gates import routing  # every run imports this module, and most do without numpy
+
     root, teacher = run.log.workspace.root, run.bundle(run.config.candidate or "").teacher
     most = int(min(MOST_CASES, max(allowance(run).rollouts / 6, routing.FEWEST_CASES)))
     held, student = [*filter(held_out, run.learn_cycle)][:most], student_of(root, model)
     theirs, ours = run.play_learn(teacher, held), run.play_learn(paired(teacher, Routing(model)), held)
     require_working([attempt.outcome for attempt in theirs])
-    seen: dict[Case, Observed] = {}
+    seen: dict[Case, routing.Observed] = {}
     for case, mine, other in zip(held, ours, theirs, strict=True):
         if mine.outcome.score is not None and other.outcome.score is not None:
             answer, probability = said(root, model, case.input)
             alike = routing.agreement(answer, other.outcome.output, bool(student.config.brief.choices))
             score = mine.outcome.score if probability else 0.0
-            seen[case] = Observed(probability, score, other.outcome.score, alike)
+            seen[case] = routing.Observed(probability, score, other.outcome.score, alike)
     if len(seen) < routing.FEWEST_CASES:
         return Comparison(
             len(seen),
@@ -151,9 +156,11 @@ def _compare(run: RunContext, model: str) -> Comparison:
 
 
 def _for_its_trial(
-    run: RunContext, teacher: Bundle, routes: Sequence[Routing], seen: dict[Case, Observed]
+    run: RunContext, teacher: Bundle, routes: Sequence[Routing], seen: dict[Case, "Observed"]
 ) -> tuple[Routing, Forecast | None]:
     """Return the route to try. Where it has to be better, that is the widest, and there is no forecast."""
+    from autoctx.gates import routing
+
     served = run.bundle(scenarios.served(run.db, run.name))
     agreed = terms(run, served, paired(teacher, routes[0]))[0]
     if agreed.margin <= 0:

@@ -17,7 +17,8 @@ from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.text import encodable
 from autoctx_runtime.version import VERSION
 
-OBJECTS_PER_COLLECTION = 100_000
+OBJECTS_AT_START, OBJECTS_PER_COLLECTION = 500_000, 100_000
+"""Imports make many objects and little garbage, so the first collection waits for longer."""
 
 
 def _version(context: click.Context, _: click.Parameter, asked: bool) -> None:
@@ -75,7 +76,8 @@ def console() -> int:
 
     The teardown would take a fifth of a short command's time, but Prefect needs its exit handlers.
     """
-    gc.set_threshold(OBJECTS_PER_COLLECTION)
+    gc.set_threshold(OBJECTS_AT_START)
+    gc.callbacks.append(lambda *_: gc.set_threshold(OBJECTS_PER_COLLECTION))
     code = main()
     if "prefect" not in sys.modules:
         with suppress(OSError):  # a closed pipe

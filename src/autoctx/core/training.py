@@ -50,7 +50,7 @@ rank = 8  # tune: 4, 8, 16, 32
 
 
 class Recipe(BaseModel):
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
     epochs: Annotated[float, Field(gt=0, le=10_000)]
     learning_rate: Annotated[float, Field(gt=0, le=1)]

@@ -8,6 +8,7 @@ import logging
 import tempfile
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from copy import copy
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -126,6 +127,9 @@ def run_here(flow: Flow[..., Any], server: Server, work: object, title: str, **p
 
     The outcome is in the store.
     """
+    flow = copy(flow)
+    # The parameters are plain values, and Prefect would spend a fifth of a second importing FastAPI for them.
+    flow.serialize_parameters = dict  # type: ignore[method-assign, assignment]
     with connected(server), handing_over(work) as handover:
         try:
             with get_client(sync_client=True) as client:  # this process holds the run's lock
