@@ -8,13 +8,14 @@ import pytest
 from first_format import lay_out
 from judging import RUBRIC, fair
 from loopback import Raw, Say
-from support import database, rows
+from support import database, learner, rows
 from tracing import CHAT, calls_of, chat, saved, stored
 
 import autoctx
-from autoctx.core.case import Case
+from autoctx.core.workspace import Workspace
 from autoctx.memory import cases as reasons
 from autoctx.reports import memory_pages
+from autoctx.runtime.start import RunEnvironment, start_run
 from autoctx.store import cases, memory
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -235,7 +236,7 @@ def test_an_address_that_is_a_label_stays_in_rows_and_lessons():
 
 def test_a_message_that_is_an_object_is_kept_whatever_its_fields_are_named():
     asked, said = (
-        {"question": "Refund?", "profile": "gold"},
+        {"question": "Refund?", "type": "profile", "data": 1, "image_url": None},
         {"reasoning": "money", "label": "billing", "role": "clerk"},
     )
     autoctx.record_all("s", [chat(asked, said)])
@@ -255,10 +256,13 @@ def test_one_customers_repeated_answer_is_no_label():
     assert written()[1] == [{"input": "What is my address?", "expected": "[email]"}]
 
 
-def test_a_row_with_one_customers_answer_goes_and_the_others_records_stay():
+@pytest.mark.parametrize("text", ["ann@shop.example", "Zorblatt"])
+def test_a_row_with_one_customers_answer_goes_and_the_others_records_stay(text):
     hers = "Sent to Ann Zorblatt, ann@shop.example"
     autoctx.record_all("s", [chat("Where is my order?", hers, reward=1), chat("Where is my order?", "Soon")])
-    cases.save(database(), [Case(row["input"], row["expected"]) for row in written()[1]])
-    assert autoctx.forget("s", matching="ann@shop.example").still_in == ["out.jsonl"]
+    data = [*written()[1], *({"input": row["text"], "expected": row["label"]} for row in rows(20))]
+    with start_run(RunEnvironment(Workspace()), data, {"agent": learner}):
+        pass
+    assert autoctx.forget("s", matching=text).still_in == ["out.jsonl"]
     assert "Zorblatt" not in everything() and [record.output for record in stored()] == ["Soon"]
     assert autoctx.record_all("s", [chat("Where is my order?", "Tomorrow")]).new == 1

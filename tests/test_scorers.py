@@ -319,6 +319,7 @@ def test_a_customer_who_asks_to_arrange_something_asks_for_no_order():
     [
         ("List the teams, most likely first.", 0),
         ("Sort the tickets by team.", 1),
+        ("List any teams, with no repeats, ordered by size.", 0),
         ("List the items ordered by Ann. They need not be alphabetical.", 1),
     ],
 )

@@ -233,13 +233,14 @@ ASKS_FOR_ORDER = re.compile(
 )
 PROMPTS_FOR_ORDER = re.compile(
     r"\b(?:(?:sorted|ranked) (?:by|from)|rank (?:the|them|these|all)|(?:sort|order) them|them in order|"
+    r"(?:ordered|(?:sort|order) (?:\w+ ){1,3}?) ?by (?:date|time|price|score|size|name|priority|relevance)\b|"
     r"in (?:the )?order (?:of|in which|that|they)|(?:a|de)scending|alphabetical|chronological|"
     r"(?:(?:most|least) \w+|best|highest|lowest|newest|oldest|largest|smallest) "
     r"(?:first|to (?:least|worst)))",
     re.I,
 )
 """Narrower, since a prompt may well say "sort the tickets into teams", or "the items ordered by Ann"."""
-NO_ORDER = re.compile(r"\b(?:not|no|never|any|without)\b|n't", re.I)
+NO_ORDER = re.compile(r"(?:\b(?:not|no need|never)\b|n't)[^,.;\n]{0,30}$", re.I)
 IN_ORDER = "Sort them."
 """Goes before each question where the prompt asks for an order."""
 
@@ -359,8 +360,8 @@ def _is_records(value: object) -> bool:
 
 def asks_for_order(prompt: str) -> bool:
     """Return whether a sentence of a prompt asks for a list in some order."""
-    sentences = re.split(r"[.;\n]", prompt)
-    return any(PROMPTS_FOR_ORDER.search(one) and not NO_ORDER.search(one) for one in sentences)
+    asking = PROMPTS_FOR_ORDER.finditer(prompt)
+    return any(not NO_ORDER.search(prompt, max(0, one.start() - 40), one.start()) for one in asking)
 
 
 def normal(value: object, path: str = "", ordered: bool = False) -> str:

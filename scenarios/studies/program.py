@@ -47,8 +47,12 @@ SECONDS |= dict.fromkeys(("h", "hr", "hour", "hours"), 3600.0)
 SIZES = {f"{prefix}iB": 1024.0**power for power, prefix in enumerate("KMGT", 1)} | {"k": 1e3, "kB": 1e3}
 SIZES |= {prefix + word: 1000.0**power for power, prefix in enumerate("KMGT", 1) for word in ("", "B")}
 """Programs choose a unit by the size of the value, so 950ms and 1.2s may be two runs of one command."""
-CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d(?:\.\d+)?)(?![\d:])")
-AMOUNT = re.compile(r"[ \t]*(\d+\.?\d*(?:e[-+]?\d+)?)(?! m\b)[ \t]*([^\W\d]+)(?![^\W\d]| ?[:=])")
+CLOCK = re.compile(r"(?:(\d+):)?(\d+):(\d\d?(?:\.\d+)?)(?![\d:])")
+AMOUNT = re.compile(
+    r"[ \t]*((?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?)"
+    r"(?![ \t]+(?:m\b|[^\W\d]+\d))[ \t]*([^\W\d]+)(?![^\W\d]| ?[:=])"
+)
+"""A number and its unit. After a space, `m` may be metres, and `h1` is the next metric's name."""
 
 
 def _with_unit(text: str) -> float | None:

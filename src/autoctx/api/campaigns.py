@@ -54,6 +54,8 @@ def schedule(file: str | Path, *, workspace: Folder = None) -> CampaignPlan:
     db, path = Database(ws.prepared_database()), ws.show(ws.path(file).resolve())
     with db.transaction():
         for old in nights.schedules(db):
+            if (old.campaign, old.path) == (planned.campaign, path):  # a night that is due stays due
+                return planned
             if old.path == path:  # it may have been renamed
                 nights.set_schedule(db, old.campaign, None)
         nights.set_schedule(db, planned.campaign, path)

@@ -141,7 +141,7 @@ class EvalSetup:
         taught = trained_on(tested, prepared.learn)
         hidden |= {case.mark for case in prepared.learn if case.unit in taught}
         usable = unseen_by([bundle.teacher for bundle in tested], offered)
-        erased = cases.erased(self.db, "row") if unsealed or data is not None else ()
+        erased = cases.forgotten_rows(self.db) if unsealed or data is not None else ()
         kept = (c for c in offered if c.must_pass or (c.mark not in hidden and usable(c)))
         played = sorted((case for case in kept if case.mark not in erased), key=lambda c: digest(c.unit))
         if not played:

@@ -154,9 +154,10 @@ def _choose(db: Database, name: str, given: str | None, matching: str | None) ->
         else:
             found.rows[scenario].append(Case(record.input, record.expected))
     own = _as_rows(r for _, r in hits if r.mark in shared) - _as_rows(r for r in others if r.mark in shared)
-    found.answered.extend(
-        case for case in (cases.every(db) if own else ()) if (case.mark, case.expected) in own
-    )
+    known = [*cases.every(db), *(case for named in found.rows.values() for case in named)] if own else []
+    found.answered.extend(dict.fromkeys(case for case in known if (case.mark, case.expected) in own))
+    for rows_of_one in found.rows.values():  # such a row may hold the text too, and must not take the others
+        rows_of_one[:] = [case for case in rows_of_one if (case.mark, case.expected) not in own]
     return found
 
 
@@ -264,7 +265,7 @@ class _Erasure:
         found: _Chosen,
         phrase: str,
     ) -> None:
-        self._records = {*found.records, *(r.id for _, r in memory.all_records(db) if r.mark in marks)}
+        self._lone, self._inputs = found.records, set(marks)
         marks = {*marks, *(case.mark for case in found.answered)}
         self._db, self.marks, self._bundles = db, marks, scenarios.load_bundles(db)
         stored = cases.every(db)
@@ -276,7 +277,7 @@ class _Erasure:
         texts = inputs + [text for case in gone for text in _texts(case)]
         kept = [text for case in staying for text in (*_texts(case), example_text(case))]
         for _, record, said in _records(db):
-            (texts if record.id in self._records else kept).extend(said)
+            (texts if self._takes(record) else kept).extend(said)
         inputs += [case.expected or "" for case in found.answered]
         self.copies = Remnants.whole(inputs, kept, phrase)
         pinned = {c.text for bundle in self._bundles.values() for c in bundle.components if c.pinned}
@@ -291,6 +292,9 @@ class _Erasure:
         trained = (runs.last_event(db, run_id, "student_trained") for run_id in self.trainings)
         self.students: list[str] = [event["model"] for event in trained if event]
         self.entries: set[Component] = set()
+
+    def _takes(self, record: Record) -> bool:
+        return record.id in self._lone or record.mark in self._inputs
 
     @staticmethod
     def _marks(found: Iterable[Case]) -> set[str]:
@@ -330,7 +334,9 @@ class _Erasure:
             scenarios.serve(db, name, "amend", renamed[scenarios.served(db, name)])
         erasures.follow_drafts(db, renamed)
         erasures.delete_notes(db, erasures.notes_with(db, self.traces))
-        erasures.delete_records(db, self._records)
+        erasures.delete_records(
+            db, {record.id for _, record in memory.all_records(db) if self._takes(record)}
+        )
         erasures.scrub(db, self.marks, self.traces, self.trainings)
         return amended
 

@@ -151,7 +151,7 @@ def _audit(
 
 def _must_pass(log: EventLog, models: Models, setup: EvalSetup, draft: Bundle) -> str | None:
     """Return the reason for a veto, if there is one."""
-    learn, erased = setup.prepared.learn, cases.erased(log.db, "row")
+    learn, erased = setup.prepared.learn, cases.forgotten_rows(log.db)
     rows = [case for case in learn if case.must_pass and case.mark not in erased]
     cases.mark_seen(log.db, (case.mark for case in rows))
     outcomes = RolloutRunner(setup.prepared.scenario, models, Viewer(learn), len(rows)).outcomes(draft, rows)

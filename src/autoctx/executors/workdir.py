@@ -57,9 +57,10 @@ def search_path(copy: Path, environ: Mapping[str, str]) -> dict[str, str]:
     """
     if not any((copy / name).is_file() for name in ("pyproject.toml", "setup.py")):
         return {}
-    # Python looks in these before its own library, and a `src` with an `__init__.py` is itself a package.
-    taken = {*sys.stdlib_module_names, "__init__"}
-    roots = [root for root in (copy / "src", copy) if taken.isdisjoint(p.stem for p in root.glob("*.py"))]
+    # A `src` whose modules have names of Python's own library is a package, and would hide that library.
+    source = copy / "src"
+    hides = not sys.stdlib_module_names.isdisjoint(path.stem for path in source.glob("*.py"))
+    roots = [copy] if hides else [source, copy]
     folders = [*map(str, roots), environ.get("PYTHONPATH", "")]
     return {"PYTHONPATH": os.pathsep.join(filter(None, folders))}
 

@@ -135,12 +135,11 @@ def _message(message: dict[str, Any], side: str) -> Iterator[Turn]:
 
 def _holds_parts(content: dict[str, Any]) -> bool:
     """Tell a part, or a message within a message, from an object that was itself said."""
-    kind = str(content.get("type"))
-    attached = FILES.search(kind) and not content.keys().isdisjoint(("data", "source", "url", "file", kind))
-    named = not content.keys().isdisjoint(("parts", "inline_data", "inlineData", "image_url", *CALLS))
-    return bool(
-        _are_parts([content]) or attached or named or kind.endswith("_call") or _role(content) in SIDES
-    )
+    kind, keys = str(content.get("type")), content.keys()
+    attached = any(map(FILES.fullmatch, kind.split("_"))) and keys & {"data", "source", "url", "file", kind}
+    called = kind.endswith("_call") and keys & {"name", "arguments", "call_id"}
+    named = keys & {"parts", "inline_data", "inlineData", *CALLS} or keys == {"image_url"}
+    return bool(_are_parts([content]) or attached or called or named or _role(content) in SIDES)
 
 
 def _are_parts(value: Any, side: str = USER) -> bool:
