@@ -127,16 +127,15 @@ def resume_and_wait(
     env = RunEnvironment(workspace, listener, stop=stop)
     with resume_run(env, run_id, changes) as run:
         if run:
-            _drive(run)
+            _drive(run, f"{run.name}: {run.run_id}")
     return result_of(env.reader(), run_id)
 
 
-def _drive(run: RunContext) -> None:
+def _drive(run: RunContext, title: str | None = None) -> None:
     with server.server_for(run.log.workspace) as prefect:
         from autoctx.flows.improve import improve as flow
         from autoctx.orchestration.engine import run_here
 
-        title = f"{run.name}: {run.run_id}"
         run_here(flow, prefect, run, title, scenario=run.name, run_id=run.run_id)
 
 

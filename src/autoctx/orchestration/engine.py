@@ -122,18 +122,21 @@ def _settings(changes: dict[str, dict[str, object]]) -> SettingsContext:
     return SettingsContext(profile=now.profile, settings=now.settings.model_copy(update=parts))
 
 
-def run_here(flow: Flow[..., Any], server: Server, work: object, title: str, **parameters: object) -> None:
+def run_here(
+    flow: Flow[..., Any], server: Server, work: object, title: str | None, **parameters: object
+) -> None:
     """Run a flow in this process on `work`, which it would otherwise open from its parameters.
 
-    The outcome is in the store.
+    The outcome is in the store. `title` names the flow runs that earlier tries of this work may have left.
     """
     flow = copy(flow)
     # The parameters are plain values, and Prefect would spend a fifth of a second importing FastAPI for them.
     flow.serialize_parameters = dict  # type: ignore[method-assign, assignment]
     with connected(server), handing_over(work) as handover:
         try:
-            with get_client(sync_client=True) as client:  # this process holds the run's lock
-                close_dead_flow_runs(client, name=[title])
+            if title:
+                with get_client(sync_client=True) as client:  # this process holds the run's lock
+                    close_dead_flow_runs(client, name=[title])
             flow(**parameters, return_state=True)
         except Exception as error:  # once the flow has done its work, the server can only lose history
             if not handover.ended:

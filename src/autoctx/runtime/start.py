@@ -150,7 +150,7 @@ def start_run(
     prepared, config, run_id = resolve(env, data, options, shared)
     config, db = replace(config, candidate=candidate), env.db or Database(env.workspace.prepared_database())
     scenario = prepared.scenario
-    with closing(scenario), owning(db, run_id):
+    with closing(scenario), db.bursts(), owning(db, run_id):
         planned = make_plan(db, prepared, config, shared.scenarios if shared else 1)
         amendments = register(env.workspace, db, run_id, config, prepared)
         del prepared  # the session reads its own copy of the rows
