@@ -132,7 +132,7 @@ def refuse_other_content(path: Path, is_ours: Callable[[], bool]) -> None:
         if path.is_file() and is_ours():
             return
     raise InputError(
-        f"--output would replace {path.name}, which holds something else than what this command has written "
+        f"--output would replace {path.name}, which holds something else: this command did not write it "
         "in this workspace. Choose another name, or delete the file."
     )
 
