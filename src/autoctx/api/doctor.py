@@ -96,7 +96,7 @@ def _parts(route: Route | None) -> dict[str, str]:
 
 def _database(workspace: Workspace) -> Check:
     try:
-        Database(workspace.database, create=False)
+        Database.of(workspace)
     except (AutoctxError, OSError) as error:
         return Check("database", False, str(error))
     existing = next(path for path in (workspace.database, *workspace.database.parents) if path.exists())

@@ -107,7 +107,7 @@ class RunEnvironment:
 
     def reader(self) -> Database:
         """Return a database to read, since bad input should leave no empty one behind."""
-        return self.db or Database(self.workspace.database, create=False)
+        return self.db or Database.of(self.workspace)
 
 
 def resolve(

@@ -105,15 +105,18 @@ def rate_records(db: Database, scenario: str, given: Sequence[Record]) -> None:
         db.query(sql, *([getattr(record, name) for record in given] for name in types), scenario)
 
 
-def calls_of(db: Database, scenario: str, ids: Sequence[str]) -> dict[str, list[ModelCall]]:
+def _traces_of(db: Database, scenario: str, ids: Sequence[str]) -> dict[str, Calls]:
     sql = "SELECT id, calls FROM record_calls WHERE scenario = ? AND id IN (SELECT unnest(?::VARCHAR[]))"
-    return {name: decode(Calls, calls).calls for name, calls in db.query(sql, scenario, list(ids))}
+    return {name: decode(Calls, calls) for name, calls in db.query(sql, scenario, list(ids))}
+
+
+def calls_of(db: Database, scenario: str, ids: Sequence[str]) -> dict[str, list[ModelCall]]:
+    return {name: trace.calls for name, trace in _traces_of(db, scenario, ids).items()}
 
 
 def steps_of(db: Database, scenario: str, ids: Sequence[str]) -> dict[str, list[str]]:
     """Return, by record, the spans whose scores do not rate its answer."""
-    sql = "SELECT id, calls FROM record_calls WHERE scenario = ? AND id IN (SELECT unnest(?::VARCHAR[]))"
-    return {name: decode(Calls, calls).steps for name, calls in db.query(sql, scenario, list(ids))}
+    return {name: trace.steps for name, trace in _traces_of(db, scenario, ids).items()}
 
 
 def all_calls(db: Database) -> Iterator[tuple[str, str, list[ModelCall]]]:

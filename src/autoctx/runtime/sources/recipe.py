@@ -124,7 +124,7 @@ FEWEST_EXAMPLES = 20
 
 def recipe_study(workspace: Workspace, name: str, flags: TrainOptions, functions: Functions) -> StudyRequest:
     _check_backend(workspace, flags)
-    db = Database(workspace.database, create=False)
+    db = Database.of(workspace)
     if name not in known_names(workspace, db) or (flags["route"] and not is_plugin(db, name)):
         scenarios.get(db, name)  # its served bundle is the teacher
     target = prepare(
