@@ -1,7 +1,9 @@
 """The kinds of scenario: finds plugins and spec files, and opens a scenario from its stored definition."""
 
+import sys
 from collections.abc import Callable, Mapping
-from importlib.metadata import entry_points
+from functools import cache
+from importlib.metadata import EntryPoints, entry_points
 from importlib.resources import files
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -57,12 +59,22 @@ STUDIES = {
 }
 
 
+def _installed() -> EntryPoints:
+    return _plugins_on(tuple(sys.path))
+
+
+@cache
+def _plugins_on(path: tuple[str, ...]) -> EntryPoints:
+    """Read the entry points once for an import path, since that opens a file of every installed package."""
+    return entry_points(group=GROUP)
+
+
 def plugin_names() -> list[str]:
-    return sorted(entry_points(group=GROUP).names)
+    return sorted(_installed().names)
 
 
 def load_plugin(name: str) -> Environment:
-    if name not in (installed := entry_points(group=GROUP)).names:
+    if name not in (installed := _installed()).names:
         raise InputError(f"The scenario plugin {name!r} is not installed. Install it in this environment.")
     entry = installed[name]
     try:

@@ -44,6 +44,7 @@ class Board:
             half = [c for c in range(CELLS) if SIDE[c] == 0 and c not in clear and rng.random() < WALL_SHARE]
             self.walls = {*half, *map(mirror, half)}
             self.exits = [[n for n in _around(cell) if n not in self.walls] for cell in range(CELLS)]
+            self.near = [[cell, *exits] for cell, exits in enumerate(self.exits)]
             self._distances: dict[int, list[int]] = {}
             if all(self.distances(flag)[cell] < FAR for cell in (*self.flags, *self.bases)):
                 return
@@ -113,7 +114,7 @@ class Game:
 
     def reach(self, unit: Unit, sprint: bool) -> list[int]:
         """Return where a unit may end its turn. The flag is too heavy to sprint with."""
-        cells = [unit.cell, *self.board.exits[unit.cell]]
+        cells = self.board.near[unit.cell]
         if sprint and unit.energy >= SPRINT_COST and not unit.carrying:
             cells = list(dict.fromkeys(cells + [far for near in cells[1:] for far in self.board.exits[near]]))
         return cells
@@ -134,22 +135,23 @@ class Game:
             unit.carrying = False
             self.captures[unit.team] += 1
             self._note(unit.team, "captures")
-        if unit.can_tag:
-            self._tag(unit)
+        if unit.energy >= TAG_COST:
+            near, caught = self.board.near[cell], None
+            for enemy in self.teams[1 - unit.team]:
+                if enemy.cell in near and SIDE[enemy.cell] == unit.team and (not caught or enemy.carrying):
+                    caught = enemy
+            if caught:
+                self._tag(unit, caught)
 
-    def _tag(self, unit: Unit) -> None:
-        near = (unit.cell, *self.board.exits[unit.cell])
-        intruders = [e for e in self.teams[1 - unit.team] if e.cell in near and SIDE[e.cell] == unit.team]
-        if intruders:
-            caught = max(intruders, key=lambda enemy: enemy.carrying)
-            unit.energy -= TAG_COST
-            if caught.energy >= DODGE_COST:
-                caught.energy -= DODGE_COST
-                return
-            self.tags[unit.team] += 1
-            self._note(unit.team, "tags the carrier" if caught.carrying else "tags a raider")
-            caught.cell, caught.out, caught.carrying = self.board.bases[caught.team], TURNS_OUT, False
-            caught.energy = FULL_ENERGY
+    def _tag(self, unit: Unit, caught: Unit) -> None:
+        unit.energy -= TAG_COST
+        if caught.energy >= DODGE_COST:
+            caught.energy -= DODGE_COST
+            return
+        self.tags[unit.team] += 1
+        self._note(unit.team, "tags the carrier" if caught.carrying else "tags a raider")
+        caught.cell, caught.out, caught.carrying = self.board.bases[caught.team], TURNS_OUT, False
+        caught.energy = FULL_ENERGY
 
     def _note(self, team: int, what: str) -> None:
         self.log.append(f"turn {self.turn}: {'AB'[team]} {what}")
@@ -180,7 +182,7 @@ class Team:
         raiders = min(UNITS, int(strategy["aggression"] * UNITS + rng.random()))
         guards = min(UNITS - raiders, int(strategy["defense"] * UNITS + rng.random()))
         self.jobs = ([self._raid] * raiders + [self._guard] * guards + [self._patrol] * UNITS)[:UNITS]
-        self.enemies = game.teams[1 - side]
+        self.enemies, self.caution = game.teams[1 - side], 2 * strategy["path_bias"]
         self.flag, self.prize = game.board.flags[side], game.board.flags[1 - side]
 
     def take_turn(self) -> None:
@@ -191,24 +193,28 @@ class Team:
                 self.game.move(unit, self._run_home(unit) if unit.carrying else job(unit))
 
     def _step(self, unit: Unit, target: int, *, sprint: bool, wary: bool = False, within: int = 0) -> int:
-        board = self.game.board
-        distance = board.distances(target)
-        if distance[unit.cell] <= within:
+        distance = self.game.board.distances(target)
+        if (now := distance[unit.cell]) <= within:
             return unit.cell
-        weight = 2 * self.strategy["path_bias"] if wary else 0
-        threats = [board.distances(enemy.cell) for enemy in self.enemies if enemy.can_tag] if weight else []
         # Wariness may pick a sideways step or a pause, but endless retreat would make every match a draw.
         cells = self.game.reach(unit, sprint)
         if wary and unit.energy == FULL_ENERGY:
             cells = cells[1:]
         best, least = unit.cell, math.inf
         for cell in cells:
-            if distance[cell] <= distance[unit.cell]:
-                exposed = threats and SIDE[cell] != self.side
-                danger = sum([4 - t[cell] for t in threats if t[cell] < 4]) if exposed else 0
-                if (cost := distance[cell] + weight * danger + self.rng.random() / 2) < least:
+            if (steps := distance[cell]) <= now:
+                danger = self._danger(cell) if wary and self.caution and SIDE[cell] != self.side else 0
+                if (cost := steps + self.caution * danger + self.rng.random() / 2) < least:
                     best, least = cell, cost
         return best
+
+    def _danger(self, cell: int) -> int:
+        """Sum how near the enemies are who could tag there."""
+        steps, danger = self.game.board.distances(cell), 0
+        for enemy in self.enemies:
+            if steps[enemy.cell] < 4 and enemy.can_tag:
+                danger += 4 - steps[enemy.cell]
+        return danger
 
     def _run_home(self, unit: Unit) -> int:
         return self._step(unit, self.flag, sprint=False, wary=True)
@@ -220,6 +226,8 @@ class Team:
 
     def _quarry(self, unit: Unit, post: int, radius: float) -> Unit | None:
         intruders = [e for e in self.enemies if SIDE[e.cell] == self.side] if unit.can_tag else []
+        if not intruders:
+            return None
         steps = self.game.board.distances
         near = [e for e in intruders if e.carrying or steps(post)[e.cell] <= radius]
         return min(near, key=lambda e: (not e.carrying, steps(unit.cell)[e.cell])) if near else None

@@ -10,10 +10,10 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import TypeVar
+from functools import cache
+from typing import TYPE_CHECKING, TypeVar
 
 import json_repair
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from pydantic import BaseModel, Field, create_model
 
 from autoctx.core.errors import CallError
@@ -25,6 +25,9 @@ from autoctx.search.evidence import Item, fit, size_of
 from autoctx_runtime.bundle import ADVICE, WORKED, Bundle, Component, Delta, Kind
 from autoctx_runtime.context import JsonSchema, object_schema
 from autoctx_runtime.text import key_words, tokens
+
+if TYPE_CHECKING:
+    from jinja2 import Environment
 
 
 class Findings(BaseModel):
@@ -131,12 +134,14 @@ def to_deltas(edit: SimpleEdit, parent: Bundle) -> list[Delta]:
 
 
 CAPS: dict[Tier, int] = {"fast": 1500, "mid_tier": 12000, "frontier": 20000}
-_templates = Environment(
-    loader=PackageLoader("autoctx.search", "prompts"),
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
+
+
+@cache
+def _templates() -> "Environment":
+    from jinja2 import Environment, PackageLoader, StrictUndefined  # a run with no model starts without it
+
+    loader = PackageLoader("autoctx.search", "prompts")
+    return Environment(loader=loader, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True)
 
 
 def request(
@@ -154,8 +159,10 @@ def request(
     """
 
     def render(filled: Mapping[str, str]) -> str:
-        return _templates.get_template(f"{template}.jinja").render(
-            **filled, **(whole or {}), form=form and form.model_fields, constrained=route.constrained
+        return (
+            _templates()
+            .get_template(f"{template}.jinja")
+            .render(**filled, **(whole or {}), form=form and form.model_fields, constrained=route.constrained)
         )
 
     # Measured with every optional heading present.

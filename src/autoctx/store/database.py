@@ -368,6 +368,7 @@ class Database:
             version = self.value("SELECT coalesce(max(version), 0) FROM migrations")
             if version > max(scripts):
                 raise newer(self.path)
-            for number in sorted(number for number in scripts if number > version):
+            due = sorted(number for number in scripts if number > version)
+            for number in due:
                 self.query(scripts[number].read_text(encoding="utf-8"))
-                self.insert("migrations", [{"version": number, "applied_at": now()}])
+            self.insert("migrations", [{"version": number, "applied_at": now()} for number in due])

@@ -10,8 +10,6 @@ from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from jinja2 import TemplateError
-
 from autoctx.core.student import folder_of
 from autoctx.core.text import brief
 from autoctx.core.training import Base
@@ -87,6 +85,8 @@ def chat(tokenizer: Any, messages: list[dict[str, str]]) -> str:
 
     A model without a template gets the turns as plain paragraphs.
     """
+    from jinja2 import TemplateError
+
     if not tokenizer.chat_template:
         return (tokenizer.bos_token or "") + "".join(f"{turn['content']}\n\n" for turn in messages)
     try:
