@@ -116,7 +116,7 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Qualifi
         run.bundle(candidate_digest),
     )
     if candidate in (incumbent, incumbent.teacher):
-        return Qualification(incumbent.digest, doubt="no draft did better than the served bundle")
+        return Qualification(incumbent.digest, doubt="no draft did better than the current version")
     if objection := before_trial(run):
         return Qualification(incumbent.digest, doubt=objection)
     if run.must_pass and (veto := must_pass_gate(run, candidate)):

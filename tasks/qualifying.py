@@ -226,7 +226,7 @@ def _estimate(
     clip, show, have = run.trial_rules.clip, run.scenario.scale.gain, len(trial.units)
     effect, low, high = (clip * figure for figure in astuple(stats.paired(raw)))
     lead = f"the draft is {show(effect)} (95% interval {show(low)} to {show(high)})"
-    lead += f" against the served bundle on {count(len(raw), 'learn case')}"
+    lead += f" against the current version on {count(len(raw), 'learn case')}"
     needed = power.pairs_needed(expected, trial.level)
     more = trial.more_pairs(expected, opens) if run.trial_rules.grows_with_rows else None
     if more is not None:  # for a second trial, at least as many again

@@ -39,7 +39,7 @@ def test_the_demo_shows_a_diff_of_its_own_rows_and_the_figures_of_its_trial(cli)
     before, after = map(float, re.search(r"went from (\d\.\d\d) to (\d\.\d\d)", shown).groups())
     assert after - before == pytest.approx(result.verdict.effect, abs=0.01)
     assert f"{result.verdict.pairs} sealed cases" in shown and "at most 1 time in 40" in shown
-    order = ["now the version that autoctx serves", "What changed", "now right:", "How sure that is"]
+    order = ["now the current version", "What changed", "now right:", "How sure that is"]
     order += [
         "Verdict: promoted",
         f"Cost: {result.spend.rollouts} rollouts",
@@ -51,7 +51,7 @@ def test_the_demo_shows_a_diff_of_its_own_rows_and_the_figures_of_its_trial(cli)
 @pytest.mark.long
 def test_a_winner_names_no_sealed_row_and_is_not_called_served_after_a_rollback():
     shown = ended()
-    assert "now the version that autoctx serves" in shown and not any(text in shown for text in SEALED)
+    assert "now the current version" in shown and not any(text in shown for text in SEALED)
     autoctx.rollback("data")
     assert "What autoctx serves has changed since" in told(result_of(database(), "r"))
 
@@ -72,7 +72,10 @@ def test_a_held_winner_says_what_it_waits_for():
     autoctx.run_campaign(write_campaign([entry], approval=True))
     (run,) = status.all_runs(database())
     shown = told(result_of(database(), run.run_id))
-    assert "is not served: it waits for your approval" in shown and "autoctx campaign approve data" in shown
+    assert (
+        "is not the current version yet: it waits for your approval" in shown
+        and "autoctx campaign approve data" in shown
+    )
 
 
 @pytest.mark.long

@@ -72,7 +72,7 @@ def test_a_run_that_is_extended_keeps_its_trial_everywhere(api):
     assert first.promoted and runs.state(database(), "r").trial is None
     assert (again.promoted, again.verdict, again.learned) == (True, first.verdict, first.learned)
     assert view["trial"]["verdict"] == view["result"]["verdict"] == listed(api)["r"]["verdict"]
-    assert view["no_trial"] == "no draft did better than the served bundle"
+    assert view["no_trial"] == "no draft did better than the current version"
     assert "Verdict: promoted" in saved("r") and "no trial was held" not in saved("r")
     assert "The run went on, with no further trial" in saved("r") and "Use it" in saved("r")
     assert on_the_dashboard("r").startswith("Promoted")

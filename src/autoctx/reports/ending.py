@@ -74,18 +74,18 @@ def _section(title: str, lines: Iterable[Line]) -> list[Line]:
 
 def _outcome(result: RunResult, changed: bool) -> str:
     if result.promoted and not result.in_service:
-        return "The change passed its test and was served. What autoctx serves has changed since."
+        return "The change passed its test and became the current version, which has changed since."
     if result.promoted:
         files = " Your files are as they were until you apply it." * bool(result.diff)
-        return f"The change passed its test, and is now the version that autoctx serves.{files}"
+        return f"The change passed its test, and is now the current version.{files}"
     if result.held and result.hold:
-        return f"The change passed its test, but is not served: it {result.hold.status}."
+        return f"The change passed its test, but is not the current version yet: it {result.hold.status}."
     if (verdict := result.verdict_of_change) and verdict.decision in WON:
-        return "The change passed its test, but was dropped, and is not served."
+        return "The change passed its test, but was dropped."
     if result.status != "completed":
-        return "It did not finish, so nothing new is served. The work that was paid for is kept."
+        return "It did not finish, so the current version stays. The work that was paid for is kept."
     if changed:
-        return "It found a change, but that is unconfirmed, so it is only a draft and is not served."
+        return "It found a change, but that is unconfirmed, so it is only a draft."
     return "It learned nothing new, so nothing has changed."
 
 

@@ -289,5 +289,7 @@ def interval(mean: float | None, low: float | None, high: float | None, sign: st
 
 
 def _circumstances(agent: str | None, skipped: int) -> list[str]:
-    left_out = f"Left out: {skipped} that are sealed for later trials, or that a bundle quotes as examples."
+    left_out = (
+        f"Left out: {count(skipped, 'case')}, sealed for later trials or shown to the model as examples."
+    )
     return [f"Agent: {agent}."] * bool(agent) + [left_out] * bool(skipped)

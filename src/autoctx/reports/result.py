@@ -278,12 +278,13 @@ class RunResult(Tabular):
             steps.append(f"Use it, with {what}: autoctx.answer({self.scenario!r}, INPUT{agent}).")
         elif self.in_service:
             query, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
+            purpose = "To load it as your code runs" if self.diff else "Use it"
             steps.append(
-                f"Use it: autoctx context {name}{query}, "
+                f"{purpose}: autoctx context {name}{query}, "
                 f"or in Python autoctx.load_context({self.scenario!r}{keyword})."
             )
         elif self.promoted:
-            steps.append(f"See what is served now: autoctx history {name}")
+            steps.append(f"See the current version: autoctx history {name}")
         elif self.hold and self.held:
             steps.append(advice(self.hold, self.scenario))
         elif self.student:
@@ -292,7 +293,7 @@ class RunResult(Tabular):
             )
         elif self.unconfirmed and not self.single:
             read = f"apply {name} --draft --dry-run" if self.diff else f"context {name} --draft"
-            steps.append(f"The draft is unconfirmed, and is not served. Read it: autoctx {read}")
+            steps.append(f"The draft is unconfirmed. Read it: autoctx {read}")
             steps += self._second_trial()
         if self.in_service and self.model:
             steps.append(f"It was proven with the model {self.model}, so have your agent call that one.")
