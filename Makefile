@@ -59,7 +59,7 @@ clients: $(TYPESCRIPT)/node_modules/ready
 	mkdir -p build
 	$(WITH_NPM) { cd $(TYPESCRIPT) && npm pack --loglevel=error --pack-destination $(CURDIR)/build; }
 
-# After a change of the version, the JSON API, a command or a public function.
+# After a change of the version, the JSON API, a command, a setting or a public function.
 generate: install $(TYPESCRIPT)/node_modules/ready
 	$(BIN)/python clients/generate.py
 	$(BIN)/python docs/generate.py

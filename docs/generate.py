@@ -1,4 +1,4 @@
-"""Writes the manual's pages of commands and of Python functions, from their declarations.
+"""Writes the manual's reference of commands, Python functions and settings, from their declarations.
 
 `make generate` runs it, and tests/test_docs.py fails when a page is stale.
 """
@@ -13,6 +13,7 @@ import click
 
 import autoctx
 from autoctx.cli.main import app
+from autoctx.core import known
 
 DOCS = Path(__file__).parent
 NOTICE = "<!-- Written by `make generate`. Do not edit. -->"
@@ -93,9 +94,24 @@ def functions_page() -> list[str]:
     return lines
 
 
+def setting_row(setting: known.Known) -> str:
+    default = str(setting.default).lower() if isinstance(setting.default, bool) else setting.default
+    shown = f"`{default:g}`" if isinstance(default, int | float) else default and f"`{default}`"
+    return f"| `{setting.name}` | {setting.otherwise or shown} | {setting.meaning} |\n"
+
+
+def settings_page() -> str:
+    """Return the page as it is written, with the table that follows its notice made anew."""
+    declared = [value for value in vars(known).values() if isinstance(value, known.Known)]
+    table = "| Name | Default | Meaning |\n|---|---|---|\n" + "".join(map(setting_row, declared))
+    page = (DOCS / "settings.md").read_text(encoding="utf-8")
+    return re.sub(r"(?<=-->\n\n)(\|.*\n)+", lambda _: table, page)
+
+
 def files() -> dict[Path, str]:
     pages = {"commands.md": commands_page(), "functions.md": functions_page()}
-    return {DOCS / name: "\n".join([NOTICE, "", *lines, ""]) for name, lines in pages.items()}
+    whole = {DOCS / name: "\n".join([NOTICE, "", *lines, ""]) for name, lines in pages.items()}
+    return whole | {DOCS / "settings.md": settings_page()}
 
 
 if __name__ == "__main__":

@@ -21,6 +21,7 @@ import pytest
 
 import autoctx
 from autoctx.cli.main import app
+from autoctx.core import known
 from autoctx.core.model import Caps, Role, Spend
 from autoctx.core.options import RunOptions
 from autoctx.core.settings import PREFIX, Settings
@@ -32,7 +33,7 @@ from autoctx.serve.http import create_app
 from autoctx.serve.mcp import Server
 
 ROOT, PINNED = Path(__file__).parents[1], Path(__file__).with_name("surface.txt")
-READERS = {"find", "text", "number", "flag", "_path", "_needed", "one", "several"}
+READERS = {"find", "text", "number", "flag", "_needed", "one", "several"}
 NO_SETTINGS = {"XDG_DATA_HOME", f"{PREFIX}CAMPAIGN_AUDITOR"}
 
 
@@ -106,6 +107,9 @@ def settings():
         if "settings" not in source and "PREFIX" not in source:
             continue
         names.update(PREFIX + name for name in re.findall(r'f"\{PREFIX\}([A-Z_]+)"[,)\n]', source))
+        names.update(
+            PREFIX + getattr(known, name).name for name in re.findall(r"\bknown\.([A-Z_]{4,})\b", source)
+        )
         for call in (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Call)):
             reader = getattr(call.func, "attr", None) or getattr(call.func, "id", None)
             if reader in (*READERS, "variable"):

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote_to_bytes
 
-from autoctx.core import attachments, conversations, limits
+from autoctx.core import attachments, conversations, known, limits
 from autoctx.core.attachments import Attachment, File, hash_of
 from autoctx.core.inputs import Values
 from autoctx.core.settings import PREFIX, Settings
@@ -22,8 +22,7 @@ from autoctx.scenarios.data.table import Columns, Table
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import encodable, normalise
 
-PLAIN = "PLAIN_INPUTS"
-AS_TEXT = f"To read every column as text, set {PREFIX}{PLAIN}=true."
+AS_TEXT = f"To read every column as text, set {PREFIX}{known.PLAIN_INPUTS.name}=true."
 LOOKED_AT = 200
 DATA_URL = re.compile(
     r"data:(?:image/[\w.+-]+|application/(?:pdf|octet-stream))(?:;[\w=.%-]+)*;base64,", re.I
@@ -73,7 +72,7 @@ def decided(
     table: Table, columns: Columns, settings: Settings, *, by_model: bool
 ) -> tuple[Columns, list[str]]:
     """Decide what each input column holds, and return notes on those that only look like files."""
-    if settings.flag(PLAIN, False):
+    if settings.get(known.PLAIN_INPUTS):
         return replace(columns, conversations=(), files=()), []
     folders, talks, files, notes = Folders(table, settings), [], [], []
     for name in columns.inputs:

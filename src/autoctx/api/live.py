@@ -16,6 +16,7 @@ from typing import Any, Unpack
 from autoctx.api.evaluate import EvalSetup, open_evaluation
 from autoctx.api.promotion import candidate_of
 from autoctx.api.status import name_of
+from autoctx.core import known
 from autoctx.core.examples import Viewer
 from autoctx.core.live import LEAST_SHARE, MOST_SHARE, Report
 from autoctx.core.memory import Record
@@ -123,7 +124,7 @@ def _safeguards(
 ) -> Safeguards:
     """Keep the last run's audit and approval, so that a live trial is no way round them."""
     settings, before = workspace.settings, last.safeguards
-    mode = "required" if settings.flag("CAMPAIGN_AUDITOR_ENABLED", False) else before.audit
+    mode = "required" if settings.get(known.CAMPAIGN_AUDITOR_ENABLED) else before.audit
     prices = [*price_flags([before.auditor]), *given["price"]]
     route = None if mode == "rules" else auditor_for(settings, last, prices)
     check_routes(settings, [route] if route else [], caps)

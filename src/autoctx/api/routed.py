@@ -8,6 +8,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
+from autoctx.core import known
 from autoctx.core.run import now
 from autoctx.core.student import Routing, folder_of, routing_of
 from autoctx.core.workspace import Workspace
@@ -16,7 +17,6 @@ from autoctx.gates.routing import agreement, drift
 from autoctx.providers.local.pretrained import student_of
 from autoctx_runtime.bundle import Bundle
 
-SAMPLE = 0.02
 CHECKS = "checks.jsonl"
 _dice = random.SystemRandom()
 
@@ -25,10 +25,8 @@ def routed(workspace: Workspace, bundle: Bundle, query: str, teacher: Callable[[
     routing, check = routing_of(bundle), not bundle.strategy
     assert routing
     student = student_of(workspace.root, routing.model)
-    found, sampled = (
-        student.answer(query),
-        check and _dice.random() < workspace.settings.number("DRIFT_SAMPLE", SAMPLE, 0.0),
-    )
+    found = student.answer(query)
+    sampled = check and _dice.random() < workspace.settings.get(known.DRIFT_SAMPLE)
     local = routing.stands(found.probability)
     if sampled:
         try:

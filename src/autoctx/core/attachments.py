@@ -16,7 +16,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from autoctx.core import limits
+from autoctx.core import known, limits
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import REFERENCE, hashes_in
 
@@ -132,7 +132,7 @@ def hash_of(content: bytes) -> str:
 
 
 def store_of(settings: "Settings") -> Path:
-    return settings.root / Path(settings.text("RUNS_ROOT", "runs")).expanduser() / ".attachments"
+    return settings.root / Path(settings.get(known.RUNS_ROOT)).expanduser() / ".attachments"
 
 
 @dataclass(frozen=True)

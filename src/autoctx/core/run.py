@@ -13,6 +13,7 @@ from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any, Literal
 
+from autoctx.core import known
 from autoctx.core.model import Caps, Charge, Role, Route, Spend
 from autoctx.core.options import DraftGate
 from autoctx.core.scale import MetricScale
@@ -95,11 +96,11 @@ class Executor:
     mode: Mode = "local"
     address: str = ""
     """For ssh, or of a Dask scheduler. Without the latter, `workers` processes start on this machine."""
-    workers: int = 2
-    ssh: str = "ssh"
-    python: str = "python3"
+    workers: int = known.DASK_WORKERS.default
+    ssh: str = known.SSH_COMMAND.default
+    python: str = known.REMOTE_PYTHON.default
     folder: str = ""
-    patience: float = 120.0
+    patience: float = known.REMOTE_PATIENCE_SECONDS.default
     """A remote host's interpreter, its agent's folder, and the seconds that it may be silent."""
     rental: Rental | None = None
 

@@ -14,6 +14,7 @@ from typing import TypeVar
 from dotenv import dotenv_values
 from dotenv.parser import parse_stream
 
+from autoctx.core.known import Known, Value
 from autoctx.core.limits import read_text
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.secrets import remember
@@ -80,6 +81,14 @@ class Settings:
 
     def find(self, *names: str) -> Setting | None:
         return self.variable(*(PREFIX + name for name in names))
+
+    def get(self, known: Known[Value]) -> Value:
+        """Return a declared setting, as the type of its default."""
+        if isinstance(known.default, bool):
+            return self.flag(known.name, known.default)
+        if isinstance(known.default, str):
+            return self.text(known.name, known.default)
+        return self.number(known.name, known.default, type(known.default)(known.least))
 
     def text(self, name: str, default: str) -> str:
         return found.value if (found := self.find(name)) else default

@@ -11,6 +11,7 @@ from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
 
+from autoctx.core import known
 from autoctx.core.settings import Settings
 from autoctx_runtime.errors import InputError
 
@@ -98,10 +99,10 @@ class Workspace:
         if not self.root.is_dir():
             raise InputError(f"The workspace {self.root} is not a folder.")
         self.settings = Settings.load(self.root)
-        self.runs = self._path("RUNS_ROOT", Path("runs"))
-        self.knowledge = self._path("KNOWLEDGE_ROOT", Path("knowledge"))
-        self.events = self._path("EVENT_STREAM_PATH", self.runs / "events.ndjson")
-        self.database = self._path("DB_PATH", self.runs / "autoctx.duckdb")
+        self.runs = self.path(self.settings.get(known.RUNS_ROOT))
+        self.knowledge = self.path(self.settings.get(known.KNOWLEDGE_ROOT))
+        self.events = self._path(known.EVENT_STREAM_PATH, self.runs / "events.ndjson")
+        self.database = self._path(known.DB_PATH, self.runs / "autoctx.duckdb")
         if _is_sqlite(self.database):  # autocontext's own database, which stays untouched
             self.database = self.database.with_name(self.database.name + ".autoctx.duckdb")
         if os.path.exists(self.database):  # noqa: PTH110 (pathlib's fails in a folder that is not ours)
@@ -132,8 +133,8 @@ class Workspace:
         around = self.root.is_relative_to(folder) or folder == Path(os.path.expanduser("~"))  # noqa: PTH111
         return around or (folder.is_dir() and bool(folder.stat().st_mode & stat.S_ISVTX))
 
-    def _path(self, name: str, default: Path) -> Path:
-        return self.path(self.settings.text(name, str(default)))
+    def _path(self, setting: known.Known[str], otherwise: Path) -> Path:
+        return self.path(self.settings.get(setting) or otherwise)
 
     def path(self, given: str | Path) -> Path:
         """Resolve a file that the user names."""
@@ -144,7 +145,7 @@ class Workspace:
         """Holds the notes that reach all of this user's workspaces."""
         data = self.settings.variable("XDG_DATA_HOME")
         return (
-            self._path("GLOBAL_ROOT", Path(data.value if data else "~/.local/share", "autoctx"))
+            self._path(known.GLOBAL_ROOT, Path(data.value if data else "~/.local/share", "autoctx"))
             / "global.duckdb"
         )
 

@@ -19,6 +19,7 @@ from subprocess import TimeoutExpired
 from dotenv import dotenv_values
 from filelock import FileLock, Timeout
 
+from autoctx.core import known
 from autoctx.core.workspace import SECRET_LENGTH, Workspace, make_folder
 from autoctx.executors.process import Process, Processes, proxy_bypass
 from autoctx.orchestration import warm
@@ -103,7 +104,7 @@ def server_for(workspace: Workspace) -> Iterator[Server]:
     elif given:
         yield Server(given.value, _given_password(workspace), ours=False)
     else:
-        minutes = workspace.settings.number("WARM_MINUTES", warm.IDLE_MINUTES, 0.0)
+        minutes = workspace.settings.get(known.WARM_MINUTES)
         with embedded(home(workspace), workspace.settings.environ, minutes) as server:
             yield server
 

@@ -24,7 +24,6 @@ from autoctx_runtime.secrets import withheld
 from autoctx_runtime.text import count, digest
 from autoctx_runtime.version import VERSION
 
-IDLE_MINUTES = 30.0
 ANSWER_SECONDS = 5.0
 PROGRAM = "autoctx.orchestration.preloaded"
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import get_args
 from urllib.parse import urlsplit
 
+from autoctx.core import known
 from autoctx.core.judge import Panel
 from autoctx.core.model import AUDITOR, ROLES, Effort, Role, Route, Tier
 from autoctx.core.settings import PREFIX, Setting, Settings, one_of
@@ -85,7 +86,7 @@ def panel(settings: Settings, prices: Prices) -> Panel | None:
             f"The second judge must be another model than the first, which is {judge.model!r}. "
             f"Set {PREFIX}SECOND_JUDGE_PROVIDER and {PREFIX}SECOND_JUDGE_MODEL."
         )
-    return Panel(judge, settings.number("JUDGE_SAMPLES", 1, 1), second)
+    return Panel(judge, settings.get(known.JUDGE_SAMPLES), second)
 
 
 def has_second_judge(settings: Settings) -> bool:
@@ -145,7 +146,7 @@ def resolve(settings: Settings, role: Role, prices: Prices) -> tuple[Route | Non
         base_url=address.value,
         local=local,
         tier=tier,
-        constrained=settings.flag("CONSTRAINED_OUTPUT", True),
+        constrained=settings.get(known.CONSTRAINED_OUTPUT),
         max_output_tokens=settings.number(
             _own_or_shared(settings, role, "MAX_OUTPUT_TOKENS"),
             IN_PROCESS_TOKENS if provider in IN_PROCESS else OUTPUT_TOKENS,
@@ -325,7 +326,7 @@ def parse_prices(entries: Sequence[str]) -> dict[str, tuple[float, float]]:
 
 def rates(settings: Settings) -> dict[str, float]:
     """Requests a minute by host, or by host and port. The empty name stands for all others."""
-    given, found = settings.find("REQUESTS_PER_MINUTE"), {}
+    given, found = settings.find(known.REQUESTS_PER_MINUTE.name), {}
     if given is None:
         return {}
     for entry in given.value.split(","):

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Annotated, get_args
 
 from pydantic import Field, field_validator
 
+from autoctx.core import known
 from autoctx.core.codec import encode
 from autoctx.core.errors import refuse_key
 from autoctx.core.limits import read_text
@@ -74,7 +75,7 @@ class Pool(spec.Part):
 def executor_of(workspace: Workspace, stored: Executor | None = None) -> Executor:
     """Choose the executor. Today's setting wins over a stored one, since a machine comes and goes."""
     settings = workspace.settings
-    mode = settings.find("EXECUTOR_MODE")
+    mode = settings.find(known.EXECUTOR_MODE.name)
     executor = _read(workspace, one_of(mode, get_args(Mode))) if mode else stored or Executor()
     if executor.mode in EXTRAS:
         require(EXTRAS[executor.mode])
@@ -92,16 +93,16 @@ def executor_of(workspace: Workspace, stored: Executor | None = None) -> Executo
 def _read(workspace: Workspace, mode: Mode) -> Executor:
     settings = workspace.settings
     if mode in ("local", "dask"):
-        return Executor(mode, settings.text("DASK_ADDRESS", ""), settings.number("DASK_WORKERS", 2, 1))
+        return Executor(mode, settings.get(known.DASK_ADDRESS), settings.get(known.DASK_WORKERS))
     remote = Executor(
         mode,
-        python=settings.text("REMOTE_PYTHON", Executor.python),
-        folder=settings.text("REMOTE_DIR", ""),
-        patience=settings.number("REMOTE_PATIENCE_SECONDS", Executor.patience, 0.0),
+        python=settings.get(known.REMOTE_PYTHON),
+        folder=settings.get(known.REMOTE_DIR),
+        patience=settings.get(known.REMOTE_PATIENCE_SECONDS),
     )
     if mode == "ssh":
-        address = _needed(settings, "SSH_HOST", "what you would give to ssh, such as me@gpu-box")
-        return replace(remote, address=address, ssh=settings.text("SSH_COMMAND", Executor.ssh))
+        address = _needed(settings, known.SSH_HOST.name, "what you would give to ssh, such as me@gpu-box")
+        return replace(remote, address=address, ssh=settings.get(known.SSH_COMMAND))
     path = workspace.path(_needed(settings, "PRIME_POOL", "a YAML file of what may be rented"))
     return replace(remote, rental=_rental(settings, spec.parse(read_text(path), path.name, lambda _: Pool)))
 
@@ -179,13 +180,13 @@ def check_routes(settings: Settings, routes: Iterable[Route], caps: Caps) -> Non
 
 def _round_size(settings: Settings, usual: int) -> int:
     """Return the cases of a round. autocontext's usual 3 would keep and drop children by luck."""
-    given = settings.number("MATCHES_PER_GENERATION", usual, 1)
+    given = settings.get(known.MATCHES_PER_GENERATION) or usual
     return given if given >= SMALLEST_ROUND else max(given, usual)
 
 
 def setting_notes(settings: Settings, config: RunConfig) -> list[str]:
     """Say which of the user's settings this run does not follow."""
-    notes, given = unfollowed_warnings(settings.names), settings.number("MATCHES_PER_GENERATION", 0, 1)
+    notes, given = unfollowed_warnings(settings.names), settings.get(known.MATCHES_PER_GENERATION)
     if 0 < given < min(SMALLEST_ROUND, config.round_size):
         notes.append(
             f"{PREFIX}MATCHES_PER_GENERATION is {given}, too few to tell a gain from luck, so a round has "
@@ -219,7 +220,7 @@ def configure(
     if gauge:  # measurements would disturb each other
         least = config.min_delta * gauge.unit + (scenario.trial_rules.least_gain or 0.0)
         config = replace(config, gauge=gauge, min_delta=least, concurrency=options["concurrency"] or 1)
-    audit = shared.audit or ("required" if settings.flag("CAMPAIGN_AUDITOR_ENABLED", False) else "rules")
+    audit = shared.audit or ("required" if settings.get(known.CAMPAIGN_AUDITOR_ENABLED) else "rules")
     route = None if audit == "rules" else auditor_for(settings, config, options["price"])
     check_routes(settings, [route] if route else [], config.caps)
     for model in options["try_model"]:
@@ -279,7 +280,7 @@ def base_config(
 ) -> RunConfig:
     caps = Caps().updated(options)
     check_routes(settings, routes.values(), caps)
-    policy, margin = Policy.of(settings), settings.number("NO_WORSE_MARGIN", 0.05, 0.0)
+    policy, margin = Policy.of(settings), settings.get(known.NO_WORSE_MARGIN)
     if margin > WIDEST_MARGIN:
         raise InputError(f"{PREFIX}NO_WORSE_MARGIN must be at most {WIDEST_MARGIN}, not {margin}.")
     return RunConfig(
@@ -287,13 +288,13 @@ def base_config(
         routes=routes,
         caps=caps,
         generations=options["gens"],
-        seed=settings.number("SEED_BASE", 0, 0) if options["seed"] is None else options["seed"],
+        seed=settings.get(known.SEED_BASE) if options["seed"] is None else options["seed"],
         concurrency=options["concurrency"] or CONCURRENCY,
         gate=options["gate"],
-        min_delta=settings.number("BACKPRESSURE_MIN_DELTA", 0.005, 0.0),
+        min_delta=settings.get(known.BACKPRESSURE_MIN_DELTA),
         round_size=_round_size(settings, size),
-        architect_every=settings.number("ARCHITECT_EVERY_N_GENS", 3, 1),
-        max_retries=settings.number("MAX_RETRIES", 2, 0),
+        architect_every=settings.get(known.ARCHITECT_EVERY_N_GENS),
+        max_retries=settings.get(known.MAX_RETRIES),
         context_tokens=policy.token_cap,
         by_query=policy.by_query,
         embeddings=policy.embeddings,

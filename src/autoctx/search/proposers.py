@@ -13,6 +13,7 @@ from functools import partial
 from itertools import accumulate, chain, zip_longest
 from statistics import fmean
 
+from autoctx.core import known
 from autoctx.core.case import Attempt, Case
 from autoctx.core.examples import (
     example_of,
@@ -139,14 +140,12 @@ class Policy:
 
     @classmethod
     def of(cls, settings: Settings) -> "Policy":
-        embeddings = settings.text("EMBEDDING_MODEL", "")
+        embeddings = settings.get(known.EMBEDDING_MODEL)
         if embeddings:
             from autoctx_runtime.ranking import pinned
 
             embeddings = pinned(embeddings)
-        return cls(
-            settings.number("CONTEXT_TOKENS", 3000, 100), settings.flag("LOAD_BY_QUERY", True), embeddings
-        )
+        return cls(settings.get(known.CONTEXT_TOKENS), settings.get(known.LOAD_BY_QUERY), embeddings)
 
     def loading(self, bundle: Bundle) -> Loading:
         """Return the bundle's own loading rule, under today's settings."""

@@ -17,12 +17,13 @@ from starlette.datastructures import Headers, QueryParams
 from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
+from autoctx.core import known
 from autoctx.core.settings import PREFIX, Settings
 from autoctx.core.workspace import new_secret
 from autoctx.executors.process import in_background, listening
 from autoctx_runtime.errors import AutoctxError, InputError
 
-TOKEN, HOSTS = f"{PREFIX}SERVE_TOKEN", f"{PREFIX}SERVE_HOSTS"
+TOKEN, HOSTS = PREFIX + known.SERVE_TOKEN.name, PREFIX + known.SERVE_HOSTS.name
 MAKE_ONE = "`openssl rand -hex 16` makes one"
 GRACE_SECONDS = 5
 AUTHORITY = re.compile(r"(?:\[(?P<v6>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::\d{1,5})?")

@@ -19,7 +19,7 @@ from starlette.types import ASGIApp
 from autoctx.api import doctor, scenarios
 from autoctx.api.scenarios import names
 from autoctx.api.server_limits import ServerBudget
-from autoctx.core import limits
+from autoctx.core import known, limits
 from autoctx.core.model import Caps
 from autoctx.scenarios import registry
 from autoctx.serve import mcp_moved
@@ -67,7 +67,7 @@ class About(ToolContext):
             "roles": roles,
             "checks": found.checks,
             "agent_provider": settings.text("AGENT_PROVIDER", "deterministic"),
-            "executor_mode": settings.text("EXECUTOR_MODE", "local"),
+            "executor_mode": settings.get(known.EXECUTOR_MODE),
         }
 
 
