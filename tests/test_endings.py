@@ -53,7 +53,7 @@ def test_a_winner_names_no_sealed_row_and_is_not_called_served_after_a_rollback(
     shown = ended()
     assert "now the current version" in shown and not any(text in shown for text in SEALED)
     autoctx.rollback("data")
-    assert "What autoctx serves has changed since" in told(result_of(database(), "r"))
+    assert "the current version, which has changed since" in told(result_of(database(), "r"))
 
 
 @pytest.mark.long

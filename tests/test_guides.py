@@ -126,10 +126,12 @@ def is_improved():
 def test_the_readme_leads_to_an_applied_diff_and_a_check_in_ci(reader):
     reader.follow("README.md")
     assert is_improved()
+    assert "flatter what was learned from them: prompt.md." in reader.type(blocks("README.md", "sh")[-1])
     shutil.rmtree("runs"), shutil.rmtree("knowledge")
     git("commit", "-am", "Improve the prompt")
     Path("prompt.md").write_text(FIRST_PROMPT)
-    assert "clearly worse" in reader.run_the_workflow("README.md", guard=3)
+    printed = reader.run_the_workflow("README.md", guard=3)
+    assert "clearly worse" in printed and "flatter" not in printed
 
 
 @pytest.mark.long

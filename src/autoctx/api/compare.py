@@ -4,7 +4,7 @@
 that for `prune`.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from itertools import combinations
 from pathlib import Path
@@ -23,6 +23,7 @@ from autoctx.api.contenders import (
 )
 from autoctx.api.evaluate import (
     EvalRun,
+    EvalSetup,
     errors_of,
     estimate,
     open_evaluation,
@@ -51,7 +52,7 @@ from autoctx.reports.knowledge_files import write_knowledge
 from autoctx.reports.tables import Row, Tabular
 from autoctx.runtime.context import cut_short
 from autoctx.runtime.sources.data import Rows
-from autoctx.store import memory, scenarios
+from autoctx.store import memory, runs, scenarios
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import count
@@ -111,6 +112,7 @@ def compare(
     results = sorted((_result(*one, answers) for one in named.items()), key=lambda one: -(one.score or 0))
     differences = _differences([one.name for one in results], answers)
     clear = all(difference.low > 0 for difference in differences[: len(named) - 1])
+    doubt = doubt_about(eval_run.runner.scenario, tested, outcomes) or missed
     found = Comparison(
         setup.name,
         results,
@@ -119,9 +121,7 @@ def compare(
         len(played),
         eval_run.skipped,
         errors_of([outcome for made in outcomes for outcome in made], eval_run),
-        " ".join(
-            filter(None, [note, broken, doubt_about(eval_run.runner.scenario, tested, outcomes) or missed])
-        )
+        " ".join(filter(None, [note, broken, doubt, _flattered(setup, named) if data is None else None]))
         or None,
         *setup.who(tested),
         spend=eval_run.spend,
@@ -129,6 +129,17 @@ def compare(
     )
     files.write(found)
     return found
+
+
+def _flattered(setup: EvalSetup, named: Mapping[str, Bundle]) -> str | None:
+    """Name the contenders that a run made from the scenario's learn cases, which are those played."""
+    children = {generation.child for generation in runs.generations_of_scenario(setup.db, setup.name)}
+    if learned := [name for name, bundle in named.items() if bundle.digest in children]:
+        return (
+            f"These are the learn cases, so they flatter what was learned from them: {', '.join(learned)}. "
+            "--data scores other rows."
+        )
+    return None
 
 
 def _result(name: str, bundle: Bundle, answers: Played) -> Contender:

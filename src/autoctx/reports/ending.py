@@ -213,7 +213,8 @@ def changed_answers(before: Attempts, after: Attempts) -> list[str]:
     broken = [(a, b) for a, b in both if a.outcome.passed and not b.outcome.passed]
     quoted = [*_quoted("now right", mended, SHOWN_MENDED), *_quoted("now wrong", broken, SHOWN_BROKEN)]
     counted = f"{len(mended)} went from wrong to right and {len(broken)} from right to wrong"
-    heading = f"Of {count(len(both), 'case')} that both tried while learning, {counted}:"
+    some = ", such as" * (len(mended) > SHOWN_MENDED or len(broken) > SHOWN_BROKEN)
+    heading = f"Of {count(len(both), 'case')} that both tried while learning, {counted}{some}:"
     return [heading, *quoted] if quoted else []
 
 

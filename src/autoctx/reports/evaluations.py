@@ -289,7 +289,5 @@ def interval(mean: float | None, low: float | None, high: float | None, sign: st
 
 
 def _circumstances(agent: str | None, skipped: int) -> list[str]:
-    left_out = (
-        f"Left out: {count(skipped, 'case')}, sealed for later trials or shown to the model as examples."
-    )
+    left_out = f"Left out: {count(skipped, 'case')} (those sealed for later trials, and any examples)."
     return [f"Agent: {agent}."] * bool(agent) + [left_out] * bool(skipped)
