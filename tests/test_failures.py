@@ -50,8 +50,11 @@ def test_an_edit_of_lines_that_the_file_lacks_is_refused():
 def test_resume_takes_its_settings_from_the_stored_run(workspace, model, monkeypatch):
     autoctx.improve(rows(40), agent=learner, gens=0, run_id="r")
     monkeypatch.setenv("AUTOCONTEXT_LOCAL_MODEL", "another")
-    autoctx.resume("r", agent=learner, gens=1)
+    monkeypatch.setenv("AUTOCONTEXT_AGENT_BASE_URL", moved := f"{model.url}/moved/v1")
+    events = []
+    autoctx.resume("r", agent=learner, gens=1, on_event=events.append)
     assert {seen.body["model"] for seen in model.seen} == {"small"}
+    assert sum(f"To use {moved}, as your settings now say" in event.message for event in events) == 1
 
 
 def test_a_child_that_the_scorer_gives_nan_is_not_kept_and_the_json_stays_valid(workspace):

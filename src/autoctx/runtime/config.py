@@ -5,7 +5,8 @@ A paid sandbox is checked against the configured pool before any is created.
 
 import re
 import shutil
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Annotated, get_args
 
@@ -176,6 +177,26 @@ def check_routes(settings: Settings, routes: Iterable[Route], caps: Caps) -> Non
     routing.rates(settings)
     for route in routes:
         check_route(settings, route, caps)
+
+
+def moved_addresses(settings: Settings, routes: Mapping[Role, Route]) -> list[str]:
+    """Say where the settings name another address than a stored run, which keeps its own.
+
+    Answers from another server may be another model's, so they cannot join those that the run has.
+    """
+    today: Mapping[Role, Route] = {}
+    with suppress(InputError):  # a stored run needs no settings
+        today = routes_for(settings, ())
+    moved = {
+        (route.base_url, today[role].base_url)
+        for role, route in routes.items()
+        if role in today and today[role].provider == route.provider and today[role].base_url != route.base_url
+    }
+    return [
+        f"This run keeps the address that it began with, {old}. To use {new}, as your settings now say, "
+        "start a new run, which goes on from this one's draft."
+        for old, new in sorted(moved)
+    ]
 
 
 def _round_size(settings: Settings, usual: int) -> int:

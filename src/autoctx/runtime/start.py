@@ -31,6 +31,7 @@ from autoctx.runtime.config import (
     configure,
     create_run,
     executor_for,
+    moved_addresses,
     routes_for,
     setting_notes,
 )
@@ -242,6 +243,8 @@ def resume_run(
             log.emit(
                 "run_resumed", f"Resuming {run_id}, with {count(doubt, 'call')} in doubt.", in_doubt=doubt
             )
+            for moved in moved_addresses(workspace.settings, config.routes):
+                log.warn(moved)
             follow_epoch(log, scenario.epoch)
             if config.generations != stored.generations and runs.state(db, run_id).trial is not None:
                 log.warn("The run's trial has begun, so it is finished now; a new run goes on learning.")
