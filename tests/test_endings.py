@@ -39,6 +39,7 @@ def test_the_demo_shows_a_diff_of_its_own_rows_and_the_figures_of_its_trial(cli)
     before, after = map(float, re.search(r"went from (\d\.\d\d) to (\d\.\d\d)", shown).groups())
     assert after - before == pytest.approx(result.verdict.effect, abs=0.01)
     assert f"{result.verdict.pairs} sealed cases" in shown and "at most 1 time in 40" in shown
+    assert f"stopped as soon as it had proof, after {result.verdict.pairs} of " in shown
     order = ["now the current version", "What changed", "now right:", "How sure that is"]
     order += [
         "Verdict: promoted",

@@ -74,12 +74,9 @@ def test_a_log_gets_each_warning_once_and_a_line_after_a_long_silence(capsys, mo
             shown(Event(f"night-20260101-0300-{name}", "", kind, message, {}))
     monkeypatch.setattr(display, "QUIET_SECONDS", -1)
     shown(Event("night-20260101-0300-beta", "", "tick", "4 rollouts", {}))
-    assert capsys.readouterr().err.splitlines() == [
-        f"Warning: alpha, {setting}",
-        "Warning: alpha, Few rows.",
-        "Warning: beta, Few rows.",
-        "beta, 4 rollouts",
-    ]
+    *warnings, tick = capsys.readouterr().err.splitlines()
+    assert warnings == [f"Warning: alpha, {setting}", "Warning: alpha, Few rows.", "Warning: beta, Few rows."]
+    assert re.fullmatch(r"beta, 4 rollouts \| working for \d+ s", tick)
 
 
 @pytest.mark.long

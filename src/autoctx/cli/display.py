@@ -19,7 +19,7 @@ from rich.table import Table
 from rich.text import Text
 
 from autoctx.cli.common import harmless, say
-from autoctx.core.run import Event, Progress, Reader, readers
+from autoctx.core.run import Event, Progress, Reader, duration, readers
 from autoctx.core.settings import PREFIX
 from autoctx_runtime.text import count
 
@@ -63,14 +63,16 @@ class Display:
         self._tick: Event | None = None
         self._idle = "starting"
         self._warned: set[str] = set()
-        self._share, self._said_at = 0.0, time.monotonic()
+        self._share = 0.0
+        self._began = self._said_at = time.monotonic()
 
     def __call__(self, event: Event) -> None:
         self._idle = "working"
         self._tick = event if event.event == "tick" else None
         if event.event == "tick":
             if not self.animated and time.monotonic() - self._said_at > QUIET_SECONDS:
-                self._say(" | ".join(filter(None, self._status(self._progress()))))
+                working = f"working for {duration(time.monotonic() - self._began)}"
+                self._say(" | ".join(filter(None, [*self._status(self._progress()), working])))
         elif event.event == "warning":
             self._warn(event)
         elif event.event not in RESULTS and (message := self._beyond_the_bar(event)):

@@ -134,6 +134,11 @@ def _win(db: Database, trial: Trial, verdict: Verdict) -> list[str]:
     if all(abs(pair.difference) <= trial.clip for pair in pairs):  # or the bounds are of a smaller gain
         low, high = (amount(bound, verdict.span) for bound in (verdict.low, verdict.high))
         lines.append(f"On more cases like these, the gain is very likely between {low} and {high}.")
+        if len(pairs) < trial.planned:
+            lines.append(
+                f"The test stopped as soon as it had proof, after {len(pairs):,} of {trial.planned:,} cases. "
+                "That saves rollouts, and leaves the range wide."
+            )
     bad = f"worse by {trial.margin:g}" if trial.margin > 0 else "no better"
     return [*lines, f"A change that is {bad} passes such a test at most 1 time in {int(1 / trial.level):,}."]
 

@@ -61,7 +61,8 @@ def lines(scores: Sequence[NamedScore], cost: CostChange | None) -> list[str]:
     if scores:
         shown = scores if len(scores) <= LISTED else sorted(scores, key=lambda s: s.draft - s.served)[:LISTED]
         found.append(
-            "Named scores on learn cases, before -> after. They favour hard cases, so they prove nothing:"
+            "Named scores on learn cases, before -> after. "
+            "The search picks rows that failed, so these overstate a gain:"
         )
         found += [f"  {s.name}: {s.served:.2f} -> {s.draft:.2f} on {count(s.cases, 'case')}" for s in shown]
         found += [f"  and {len(scores) - LISTED} more, in the run's report"] * (len(scores) > LISTED)

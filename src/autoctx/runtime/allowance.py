@@ -198,10 +198,11 @@ def unseal_surplus(run: RunContext, spare: int) -> None:
         scenarios.set_cases(db, config.definition)
     cases.mark_seen(db, (case.mark for case in moved.values()))
     run.use_split(config)
-    left = count(len(trial.units) - len(units), "sealed pair")
+    left = count(len(trial.units) - len(units), "pair")
     run.emit(
         "cases_unsealed",
-        f"The gain so far needs only {left}, so {count(len(moved), 'more case')} are learned from.",
+        f"A gain this large can be tested on {left}, so the other {count(len(moved), 'sealed case')} "
+        "become learn cases, in later runs too.",
         learn_cases=len(run.learn),
         sealed_cases=len(run.sealed),
     )
