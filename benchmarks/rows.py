@@ -1,4 +1,4 @@
-"""The time and memory of a whole run, by the size of its data file.
+"""The time and memory of a whole run, by the size of its data file. Prefect's server is not counted.
 
 python benchmarks/rows.py [ROWS ...]
 """

@@ -40,7 +40,10 @@ def test_every_row_of_a_test_file_is_scored_unless_the_scenario_has_sealed_it(pr
     improve(write_csv(ROWS), agent=command_agent(), gens=0)
     mixed = write_csv(rows(100, start=1000) + ROWS, "mixed.csv")
     shown = cli("compare", "data", *prompts[:2], "--data", mixed).stdout
-    assert f"on {100 + len(LEARN)} cases" in shown and f"Left out: {len(SEALED)} " in shown
+    assert (
+        f"on {100 + len(LEARN)} cases" in shown
+        and f"Left out: {len(SEALED)} cases sealed for later trials." in shown
+    )
 
 
 @pytest.mark.long

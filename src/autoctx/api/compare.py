@@ -124,6 +124,7 @@ def compare(
         " ".join(filter(None, [note, broken, doubt, _flattered(setup, named) if data is None else None]))
         or None,
         *setup.who(tested),
+        known=eval_run.known,
         spend=eval_run.spend,
         answers=answers,
     )
@@ -137,7 +138,7 @@ def _flattered(setup: EvalSetup, named: Mapping[str, Bundle]) -> str | None:
     if learned := [name for name, bundle in named.items() if bundle.digest in children]:
         return (
             f"These are the learn cases, so they flatter what was learned from them: {', '.join(learned)}. "
-            "--data scores other rows."
+            "For a fair score, add a file of rows that no run has seen: --data NEW_ROWS.csv."
         )
     return None
 

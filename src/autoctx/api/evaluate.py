@@ -44,7 +44,9 @@ from autoctx_runtime.text import count, digest, mark_of
 
 UNSAVED = "unsaved-rows"
 RUBRICS = (".md", ".txt", ".yaml", ".yml")
-FLATTERING = "Drafts are chosen on learn cases, so they can flatter. --data scores rows of your own."
+FLATTERING = (
+    "Drafts are chosen on learn cases, so they can flatter. For a fair score, add --data NEW_ROWS.csv."
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +57,8 @@ class EvalRun:
     """In a fixed order that has nothing to do with their content."""
     skipped: int
     """The rows of the file that are not among them."""
+    known: int = 0
+    """Those of the skipped whose answer a bundle holds."""
 
     @property
     def spend(self) -> Spend:
@@ -137,12 +141,13 @@ class EvalSetup:
         offered = prepared.learn + prepared.sealed * unsealed if data is None else self.rows(data)
         hidden = {case.mark for case in sealed}
         hidden |= cases.sealed_marks(self.db) if unsealed or data is not None else set()
-        hidden |= {mark_of(example.text) for bundle in tested for example in bundle.of("example")}
+        held = {mark_of(example.text) for bundle in tested for example in bundle.of("example")}
         taught = trained_on(tested, prepared.learn)
-        hidden |= {case.mark for case in prepared.learn if case.unit in taught}
+        held |= {case.mark for case in prepared.learn if case.unit in taught}
         usable = unseen_by([bundle.teacher for bundle in tested], offered)
+        known = {c for c in offered if not c.must_pass and (c.mark in held or not usable(c))}
         erased = cases.forgotten_rows(self.db) if unsealed or data is not None else ()
-        kept = (c for c in offered if c.must_pass or (c.mark not in hidden and usable(c)))
+        kept = (c for c in offered if c.must_pass or (c.mark not in hidden and c not in known))
         played = sorted((case for case in kept if case.mark not in erased), key=lambda c: digest(c.unit))
         if not played:
             raise InputError(
@@ -158,7 +163,8 @@ class EvalSetup:
             for warning in (*prepared.notes * unsaved, *prepared.scenario.cautions):
                 eval_run.log.warn(warning)
             own_rows = data is None and isinstance(prepared.scenario, DataScenario)
-            yield replace(eval_run, skipped=len(offered) - len(played) + len(sealed) * own_rows)
+            skipped = len(offered) - len(played) + len(sealed) * own_rows
+            yield replace(eval_run, skipped=skipped, known=len(known))
 
     def _answered_by(self, tested: Sequence[Bundle]) -> "EvalSetup":
         """Check the models that these bundles name, which take the place of the scenario's own."""
@@ -329,6 +335,7 @@ def evaluate(
         spend=eval_run.spend,
         cost=mean_cost(outcomes),
         dimensions=mean_dimensions(played, outcomes),
+        known=eval_run.known,
         note=FLATTERING if data is None and not setup.unsaved_rows else None,
         answers=Played(played, {tested.digest: outcomes}, checks),
     )

@@ -117,7 +117,9 @@ routing = together(
     option("--event", default="", help="What has just happened, such as pre-commit."),
     option("--subtask", default="", help="The subtask at hand."),
 )
-data = option("--data", metavar="FILE", help="Rows to score. Default: all that no run has sealed.")
+data = option(
+    "--data", metavar="FILE", help="A file of other rows to score. Default: all that no run has sealed."
+)
 
 
 def harmless(text: str) -> str:
