@@ -16,6 +16,7 @@ from itertools import pairwise
 from pathlib import Path
 from statistics import fmean
 from unittest.mock import patch
+from urllib.parse import urlsplit
 
 import psutil
 
@@ -57,9 +58,15 @@ def yardstick():
         json.loads(json.dumps(ROWS))
 
 
-def measure(task, generations, folder):
+def listening_at(url):
+    """The server is forked from the warm process, so it is no child of this one."""
+    port = urlsplit(url).port
+    listeners = (one for one in psutil.net_connections() if one.status == psutil.CONN_LISTEN)
+    return psutil.Process(next(one.pid for one in listeners if one.laddr.port == port))
+
+
+def measure(task, generations, folder, server):
     watch, viewing, fixed, marks = Stopwatch(), Stopwatch(), Stopwatch(), []
-    (server,) = [p for p in psutil.Process().children() if "uvicorn" in p.cmdline()]
 
     def mark(event):
         if event.event == "generation_completed":
@@ -101,7 +108,8 @@ def bare_task(server):
 def main(task="grid_ctf", generations="300"):
     with tempfile.TemporaryDirectory() as folder, embedded(Path(folder, "p"), dict(os.environ)) as server:
         os.environ.update(PREFECT_API_URL=server.api_url, PREFECT_API_AUTH_STRING=server.auth)
-        marks, bare = measure(task, int(generations), folder), bare_task(server)
+        marks = measure(task, int(generations), folder, listening_at(server.api_url))
+        bare = bare_task(server)
     steps = [[b - a for a, b in zip(*pair, strict=True)] for pair in pairwise(marks)]
     spans = {f"around {n}": steps[max(0, n - SPAN) : n + SPAN - 1] for n in (SPAN, int(generations))}
     for name, span in (spans | {"all": steps}).items():
