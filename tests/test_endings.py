@@ -63,7 +63,8 @@ def test_a_winner_whose_replies_hold_more_than_the_answer_says_so():
         taught = any(turn["role"] == "assistant" for turn in context.messages)
         return "Answer: " * taught + learner(text, context)
 
-    assert 'Replies now hold more than the answer, as in "Answer: ' in ended(agent=wordy)
+    assert 'Replies now hold more than the answer, as in "Answer: ' in (shown := ended(agent=wordy))
+    assert "undo this with `autoctx rollback data`, and run again with --scorer strict" in shown
     assert "more than the answer" not in ended(name="bare", run_id="other")
 
 

@@ -103,7 +103,6 @@ def reader(cli, monkeypatch):
     shutil.copytree(HELPDESK, ".", dirs_exist_ok=True)
     write_csv(TICKETS[:100], "tickets.csv")
     Path("router.py").write_text(blocks("docs/your-agent.md", "python")[0])
-    Path("strict.py").write_text(blocks("docs/prompts.md", "python")[0])
     git("init"), git("add", "."), git("commit", "-m", "Start")
     with Loopback() as model:
         model.roles |= {"agent": routes, "rewriter": rewrites}

@@ -330,3 +330,23 @@ def test_an_order_that_only_the_prompt_asks_for_counts(here, prompt, score):
         data, agent=lambda text: '{"teams": ["b", "a"]}', prompt="prompt.md", scorer="json"
     )
     assert found.score == score
+
+
+@pytest.mark.parametrize(
+    ("expected", "alone", "dressed", "wrong"),
+    [
+        ("billing", ["billing", " Billing\n"], ["Team: billing", "**billing**", "billing."], "sales"),
+        ("$22.80", ["$22.80", "22.8"], ["2 x 11.40\n22.80", "22.80 dollars"], "22"),
+        (WORKED, ["12"], ["3*4 = 12"], "7"),
+        ('["NYC", "New York"]', ["new york"], ["Answer: NYC"], "Boston"),
+        ('{"a": 1, "b": "x"}', ['{"b":"x","a":1}'], ['```json\n{"a": 1, "b": "x"}\n```', '{"answer": {"a": 1, "b": "x"}}'], '{"a": 2, "b": "x"}'),
+    ],
+)  # fmt: skip
+def test_strict_passes_only_the_answer_alone_and_says_when_the_form_is_at_fault(
+    expected, alone, dressed, wrong
+):
+    strict = BUILT_IN["strict"]
+    assert [strict(reply, expected).score for reply in alone] == [1] * len(alone)
+    for grade in (strict(reply, expected) for reply in dressed):
+        assert grade.score == 0 and "stand alone" in grade.feedback
+    assert strict(wrong, expected) == BUILT_IN["exact"](wrong, expected) and not strict(wrong, expected).score

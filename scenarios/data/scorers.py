@@ -20,6 +20,7 @@ from autoctx_runtime.errors import InputError
 VERSION = 3
 """Part of a scenario's epoch. Raise it with any change that could move a score."""
 WORKING = re.compile(r"=|\b(?:so|therefore|thus|hence|total|altogether)\b", re.IGNORECASE)
+PLAIN_NUMBER = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
 YEAR = re.compile(r"(?<![\w$.,-])(?:1[5-9]|20)\d\d(?![\w]|[.,]\d)")
 
 
@@ -114,6 +115,25 @@ def exact(output: str, expected: str, question: str = "", choices: Sequence[str]
         or (len(quantities) < len(accepted) and labels.stated(text, known) in right)
     )
     return _pass_or_fail(passed, f"Expected {' or '.join(accepted)}")
+
+
+def is_bare(output: str, expected: str) -> bool:
+    """Return whether a right reply has nothing around its answer, so that code can take it as it is."""
+    text = output.strip()
+    if any(text.casefold() == answer.strip().casefold() for answer in _accepted(expected)):
+        return True
+    if answers.structure(expected) is not None:
+        given = answers.structure(text)
+        return given is not None and answers.normal(given) == normal_form(expected)
+    return bool(PLAIN_NUMBER.fullmatch(text))
+
+
+def strict(output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:
+    """Pass a reply that is the expected answer and nothing else."""
+    grade = exact(output, expected, question, choices)
+    if not grade.score or is_bare(output, expected):
+        return grade
+    return Grade(0.0, "The answer is right, but it has to stand alone, with no other text or markup")
 
 
 def contains(output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:
@@ -213,6 +233,9 @@ def _expected_numbers(expected: str) -> list[Number]:
 FINDS_ANSWER = "The scorer reads the answer on which a reply ends, so the agent may reason before it."
 BUILT_IN = {
     "exact": Scorer(exact, FINDS_ANSWER, finds_answer=True, takes_choices=True),
+    "strict": Scorer(
+        strict, "The reply has to be the answer alone, with nothing around it.", takes_choices=True
+    ),
     "contains": Scorer(contains, FINDS_ANSWER, finds_answer=True, takes_choices=True),
     "number": Scorer(number, FINDS_ANSWER, _expected_numbers, finds_answer=True),
     "json": Scorer(
@@ -285,7 +308,7 @@ def check_answers(scorer: str, cases: Sequence[Case]) -> None:
     """Check, before any spending, that the expected answers are of the kind that this scorer compares."""
     if (built_in := BUILT_IN.get(scorer)) is None:
         return
-    if built_in.finds_answer:
+    if built_in.finds_answer or built_in.takes_choices:
         _refuse_unclear_signs(scorer, cases)
     for case in cases:
         expected = case.expected or ""

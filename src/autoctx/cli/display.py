@@ -37,7 +37,8 @@ RESULTS = ("run_finished", "night_finished")
 
 
 def stage_of(now: Progress) -> str:
-    return f"gen {now.generation}" if now.stage == "learning" else now.stage
+    named = {"learning": f"gen {now.generation}", "checking": "checking the draft"}
+    return named.get(now.stage, now.stage)
 
 
 def figures_of(now: Progress) -> str:

@@ -149,7 +149,7 @@ class RowOptions(TypedDict, total=False):
     scorer: Annotated[
         Program | None,
         Option(
-            "exact, contains, number, json, f1, judge, module:function or a command. "
+            "exact, strict, contains, number, json, f1, judge, module:function or a command. "
             "Default: chosen from the expected answers."
         ),
     ]

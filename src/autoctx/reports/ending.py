@@ -22,6 +22,7 @@ from autoctx.core.text import brief
 from autoctx.core.verdict import WON, Verdict
 from autoctx.core.workspace import Workspace
 from autoctx.reports.result import DIFF_LINES, NO_MODEL, NOTHING_NEW, RunResult
+from autoctx.scenarios.data.scorers import exact, is_bare
 from autoctx.store import runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.trials import Trial
@@ -102,7 +103,7 @@ def _change(db: Database, result: RunResult) -> list[Line]:
         *[Line(gloss)] * (old.of("precedent") != new.of("precedent")),
         *(Line(line, _colour(line), verbatim=True) for line in lines),
         *map(Line, changed_answers(before, after)),
-        *(Line(text, "yellow") for text in changed_form(before, after)),
+        *(Line(text, "yellow") for text in changed_form(before, after, result)),
     ]
 
 
@@ -223,23 +224,25 @@ def changed_answers(before: Attempts, after: Attempts) -> list[str]:
     return [heading, *quoted] if quoted else []
 
 
-def changed_form(before: Attempts, after: Attempts) -> list[str]:
+def changed_form(before: Attempts, after: Attempts, result: RunResult) -> list[str]:
     """Say when right replies have come to hold more than the answer, since code may read it bare."""
 
     def right(attempts: Attempts) -> tuple[list[str], list[str]]:
         passed = [one for one in attempts.values() if one.outcome.passed]
-        texts = [(one.outcome.output.strip(), (one.case.expected or "").strip().casefold()) for one in passed]
-        held = [(reply, answer) for reply, answer in texts if answer and answer in reply.casefold()]
-        bare = [reply for reply, answer in held if reply.casefold() == answer]
-        return bare, [reply for reply, answer in held if reply.casefold() != answer]
+        texts = [(one.outcome.output.strip(), one.case.expected) for one in passed if one.case.expected]
+        held = [(reply, is_bare(reply, answer)) for reply, answer in texts if exact(reply, answer).score]
+        return [reply for reply, bare in held if bare], [reply for reply, bare in held if not bare]
 
     (bare_before, more_before), (bare, more) = right(before), right(after)
     if len(bare_before) < len(more_before) or len(more) <= len(bare):
         return []
     (shown,) = redact_all([min(more, key=len)])
+    # Otherwise the next winner would have to beat only this one, which that scorer fails.
+    undo = f"undo this with `autoctx rollback {shlex.quote(result.scenario)}`, and "
+    sample = brief(shown.replace("\n", r"\n"), 80)
     return [
-        f'Replies now hold more than the answer, as in "{brief(shown, 80)}". The scorer accepts that. '
-        "If your code needs the answer alone, run it again with a scorer that demands it."
+        f'Replies now hold more than the answer, as in "{sample}". The scorer accepts that. '
+        f"If your code needs the answer alone, {undo * result.in_service}run again with --scorer strict."
     ]
 
 

@@ -47,7 +47,7 @@ export interface RunFlags {
   mustPass?: string | undefined;
   /** Instructions, kept word for word. */
   prompt?: string | undefined;
-  /** exact, contains, number, json, f1, judge, module:function or a command. Default: chosen from the expected answers. */
+  /** exact, strict, contains, number, json, f1, judge, module:function or a command. Default: chosen from the expected answers. */
   scorer?: string | undefined;
   /** What the judge looks for: a text, or a file, or a task spec. */
   rubric?: string | undefined;
