@@ -2,7 +2,7 @@
 
 import sys
 from collections.abc import Callable, Mapping
-from functools import cache
+from functools import lru_cache
 from importlib.metadata import EntryPoints, entry_points
 from importlib.resources import files
 from pathlib import Path
@@ -60,12 +60,13 @@ STUDIES = {
 
 
 def _installed() -> EntryPoints:
-    return _plugins_on(tuple(sys.path))
+    folders = [path for path in map(Path, sys.path) if path.is_dir()]
+    return _plugins_in(tuple((folder, folder.stat().st_mtime_ns) for folder in folders))
 
 
-@cache
-def _plugins_on(path: tuple[str, ...]) -> EntryPoints:
-    """Read the entry points once for an import path, since that opens a file of every installed package."""
+@lru_cache(maxsize=1)
+def _plugins_in(folders: object) -> EntryPoints:
+    """Read the entry points once between installs, since that opens a file of every installed package."""
     return entry_points(group=GROUP)
 
 

@@ -6,7 +6,7 @@ import shutil
 from pathlib import Path
 
 import pytest
-from harness import ROWS, SEALED, stop_at
+from harness import LEARN, ROWS, SEALED, stop_at
 from loopback import Raw
 from support import command_agent, database, learner, rows, write_campaign, write_csv
 
@@ -117,3 +117,12 @@ def test_the_diff_has_prompts_strategies_and_lessons():
     )
     changed = [line for line in changes(old, new) if re.match(r"[+-]\w", line)]
     assert changed == ["-Old", "+New", "-a = 0.5", "+a = 1", "-lesson: Old", "+lesson: New"]
+
+
+@pytest.mark.long
+def test_rows_that_a_winner_shows_as_examples_are_left_out_for_that_reason():
+    ended(examples="fixed")
+    found = autoctx.evaluate("data", agent=learner)
+    sealed, shown = found.left_out.values()
+    assert (sealed, shown + found.cases) == (len(SEALED), len(LEARN))
+    assert f"and {shown} cases too close to an example or a training row." in " ".join(found.remarks())

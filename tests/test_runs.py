@@ -100,8 +100,7 @@ def test_evaluate_uses_learn_cases_or_a_file_and_never_a_sealed_one():
     own = autoctx.evaluate("data", data=write_csv(rows(40, start=1000) + ROWS, "more.csv"), agent=agent)
     assert (own.score, own.high, own.cases + own.skipped) == (1, 1, 240)
     assert 0.95 < own.low < 1
-    assert own.known == own.skipped - len(SEALED) > 0
-    assert f"later trials and {own.known} cases learned as examples." in " ".join(own.remarks())
+    assert f"Left out: {len(SEALED)} cases sealed for later trials." in own.remarks()
     bare = autoctx.evaluate("data", bundle="none", agent=agent)
     assert (bare.score, bare.cases, bare.unscored) == (0, len(LEARN), 0)
     assert not SEALED & set(asked)

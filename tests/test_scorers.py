@@ -337,7 +337,9 @@ def test_an_order_that_only_the_prompt_asks_for_counts(here, prompt, score):
     [
         ("billing", ["billing", " Billing\n"], ["Team: billing", "**billing**", "billing."], "sales"),
         ("$22.80", ["$22.80", "22.8"], ["2 x 11.40\n22.80", "22.80 dollars"], "22"),
-        (WORKED, ["12"], ["3*4 = 12"], "7"),
+        ("50%", ["50%"], ["50"], "5%"),
+        ("caf\u00e9", ["cafe\u0301"], ["`caf\u00e9`"], "tea"),
+        ('{"a": true}', ['{"a":true}'], ['{"a": True}'], '{"a": false}'),
         ('["NYC", "New York"]', ["new york"], ["Answer: NYC"], "Boston"),
         ('{"a": 1, "b": "x"}', ['{"b":"x","a":1}'], ['```json\n{"a": 1, "b": "x"}\n```', '{"answer": {"a": 1, "b": "x"}}'], '{"a": 2, "b": "x"}'),
     ],
@@ -348,5 +350,11 @@ def test_strict_passes_only_the_answer_alone_and_says_when_the_form_is_at_fault(
     strict = BUILT_IN["strict"]
     assert [strict(reply, expected).score for reply in alone] == [1] * len(alone)
     for grade in (strict(reply, expected) for reply in dressed):
-        assert grade.score == 0 and "stand alone" in grade.feedback
+        assert grade.score == 0 and "wrong form. Expected just " in grade.feedback
     assert strict(wrong, expected) == BUILT_IN["exact"](wrong, expected) and not strict(wrong, expected).score
+
+
+def test_strict_keeps_a_label_that_is_a_number_as_it_is_and_refuses_worked_solutions():
+    assert [BUILT_IN["strict"](reply, "4", choices=("3", "4")).score for reply in ("4", "4.0")] == [1, 0]
+    with pytest.raises(InputError, match="holds more than the answer"):
+        scorers.check_answers("strict", [Case("How many?", WORKED)])

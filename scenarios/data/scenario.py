@@ -147,7 +147,7 @@ class Scoring:
         self.source += node_source(processes.environ, "scorer")
         own = digest(options.scorer, self.source, version, *[VERSION] * (options.scorer in BUILT_IN))
         texts = [options.prompt or "", *(file.text for file in options.prompts)]
-        self._ordered = options.scorer == "json" and any(map(answers.asks_for_order, texts))
+        self._ordered = options.scorer in ("json", "strict") and any(map(answers.asks_for_order, texts))
         own = digest(own, "ordered") if self._ordered else own
         self._custom = program and CustomScorer(program, own, options)
         others = [part.identity for part in (self.judge, self._verifier) if part]

@@ -6,6 +6,7 @@ where they are a closed set, which help it to tell a conclusion from the steps b
 
 import json
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -117,23 +118,32 @@ def exact(output: str, expected: str, question: str = "", choices: Sequence[str]
     return _pass_or_fail(passed, f"Expected {' or '.join(accepted)}")
 
 
-def is_bare(output: str, expected: str) -> bool:
+def is_bare(output: str, expected: str, choices: Sequence[str] = ()) -> bool:
     """Return whether a right reply has nothing around its answer, so that code can take it as it is."""
     text = output.strip()
-    if any(text.casefold() == answer.strip().casefold() for answer in _accepted(expected)):
+    if (given := answers.structure(text)) is not None and answers.structure(expected) is not None:
+        return answers.normal(given) == normal_form(expected)
+    texts = [answer for answer in _accepted(expected) if answers.structure(answer) is None]
+    if _folded(text) in map(_folded, texts):
         return True
-    if answers.structure(expected) is not None:
-        given = answers.structure(text)
-        return given is not None and answers.normal(given) == normal_form(expected)
-    return bool(PLAIN_NUMBER.fullmatch(text))
+    return bool(PLAIN_NUMBER.fullmatch(text) and not choices and "%" not in expected)
+
+
+def _folded(text: str) -> str:
+    return unicodedata.normalize("NFC", text.strip()).casefold()
 
 
 def strict(output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:
     """Pass a reply that is the expected answer and nothing else."""
     grade = exact(output, expected, question, choices)
-    if not grade.score or is_bare(output, expected):
+    if not grade.score or is_bare(output, expected, choices):
         return grade
-    return Grade(0.0, "The answer is right, but it has to stand alone, with no other text or markup")
+    return Grade(0.0, f"Right, but in the wrong form. Expected just {' or '.join(_accepted(expected))}")
+
+
+def _answer_alone(expected: str) -> None:
+    if not is_bare(expected, expected):
+        raise ValueError("it holds more than the answer, so write just that")
 
 
 def contains(output: str, expected: str, question: str = "", choices: Sequence[str] = ()) -> Grade:
@@ -234,7 +244,10 @@ FINDS_ANSWER = "The scorer reads the answer on which a reply ends, so the agent 
 BUILT_IN = {
     "exact": Scorer(exact, FINDS_ANSWER, finds_answer=True, takes_choices=True),
     "strict": Scorer(
-        strict, "The reply has to be the answer alone, with nothing around it.", takes_choices=True
+        strict,
+        "The reply has to be the answer alone, with nothing around it.",
+        _answer_alone,
+        takes_choices=True,
     ),
     "contains": Scorer(contains, FINDS_ANSWER, finds_answer=True, takes_choices=True),
     "number": Scorer(number, FINDS_ANSWER, _expected_numbers, finds_answer=True),

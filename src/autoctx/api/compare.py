@@ -124,7 +124,7 @@ def compare(
         " ".join(filter(None, [note, broken, doubt, _flattered(setup, named) if data is None else None]))
         or None,
         *setup.who(tested),
-        known=eval_run.known,
+        left_out=eval_run.left_out,
         spend=eval_run.spend,
         answers=answers,
     )
@@ -136,9 +136,9 @@ def _flattered(setup: EvalSetup, named: Mapping[str, Bundle]) -> str | None:
     """Name the contenders that a run made from the scenario's learn cases, which are those played."""
     children = {generation.child for generation in runs.generations_of_scenario(setup.db, setup.name)}
     if learned := [name for name, bundle in named.items() if bundle.digest in children]:
+        names = ", ".join(learned)
         return (
-            f"These are the learn cases, so they flatter what was learned from them: {', '.join(learned)}. "
-            "For a fair score, add a file of rows that no run has seen: --data NEW_ROWS.csv."
+            f"These are the learn cases, so they flatter what was learned from them: {names}.{setup.fairer}"
         )
     return None
 

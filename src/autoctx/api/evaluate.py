@@ -5,7 +5,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Unpack
 
@@ -44,9 +44,8 @@ from autoctx_runtime.text import count, digest, mark_of
 
 UNSAVED = "unsaved-rows"
 RUBRICS = (".md", ".txt", ".yaml", ".yml")
-FLATTERING = (
-    "Drafts are chosen on learn cases, so they can flatter. For a fair score, add --data NEW_ROWS.csv."
-)
+FLATTERING = "Drafts are chosen on learn cases, so they can flatter."
+SEALED, SHOWN = "sealed for later trials", "too close to an example or a training row"
 
 
 @dataclass(frozen=True)
@@ -57,8 +56,8 @@ class EvalRun:
     """In a fixed order that has nothing to do with their content."""
     skipped: int
     """The rows of the file that are not among them."""
-    known: int = 0
-    """Those of the skipped whose answer a bundle holds."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """How many of those there are, by reason."""
 
     @property
     def spend(self) -> Spend:
@@ -83,6 +82,12 @@ class EvalSetup:
         scenario = self.prepared.scenario
         from_rows = isinstance(scenario, DataScenario) and not scenario.options.family
         return from_rows and not scenarios.find(self.db, self.name)
+
+    @property
+    def fairer(self) -> str:
+        """The way to a score that the learn cases do not flatter, where there is one."""
+        advice = " For a fair score, add a file of rows that no run has seen: --data NEW_ROWS.csv."
+        return advice * isinstance(self.prepared.scenario, DataScenario)
 
     def routes(self, tested: Sequence[Bundle]) -> list[Route]:
         """Return the models that answer for these bundles: none for a user's own agent, or a strategy."""
@@ -164,7 +169,10 @@ class EvalSetup:
                 eval_run.log.warn(warning)
             own_rows = data is None and isinstance(prepared.scenario, DataScenario)
             skipped = len(offered) - len(played) + len(sealed) * own_rows
-            yield replace(eval_run, skipped=skipped, known=len(known))
+            gone = sum(case.mark in erased for case in offered)
+            shown = sum(case in known and case.mark not in erased for case in offered)
+            reasons = {SEALED: skipped - shown - gone, SHOWN: shown, "erased by `forget`": gone}
+            yield replace(eval_run, skipped=skipped, left_out={why: n for why, n in reasons.items() if n})
 
     def _answered_by(self, tested: Sequence[Bundle]) -> "EvalSetup":
         """Check the models that these bundles name, which take the place of the scenario's own."""
@@ -335,8 +343,8 @@ def evaluate(
         spend=eval_run.spend,
         cost=mean_cost(outcomes),
         dimensions=mean_dimensions(played, outcomes),
-        known=eval_run.known,
-        note=FLATTERING if data is None and not setup.unsaved_rows else None,
+        left_out=eval_run.left_out,
+        note=FLATTERING + setup.fairer if data is None and not setup.unsaved_rows else None,
         answers=Played(played, {tested.digest: outcomes}, checks),
     )
     files.write(found)

@@ -230,8 +230,9 @@ def changed_form(before: Attempts, after: Attempts, result: RunResult) -> list[s
     def right(attempts: Attempts) -> tuple[list[str], list[str]]:
         passed = [one for one in attempts.values() if one.outcome.passed]
         texts = [(one.outcome.output.strip(), one.case.expected) for one in passed if one.case.expected]
-        held = [(reply, is_bare(reply, answer)) for reply, answer in texts if exact(reply, answer).score]
-        return [reply for reply, bare in held if bare], [reply for reply, bare in held if not bare]
+        held = [(a, b) for a, b in texts if b.strip().casefold() in a.casefold() or exact(a, b).score]
+        bare = [reply for reply, answer in held if is_bare(reply, answer) or len(reply) <= len(answer)]
+        return bare, [reply for reply, _ in held if reply not in bare]
 
     (bare_before, more_before), (bare, more) = right(before), right(after)
     if len(bare_before) < len(more_before) or len(more) <= len(bare):

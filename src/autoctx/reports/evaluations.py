@@ -152,8 +152,8 @@ class Evaluation(Measurement):
     """The mean of an answer. A remembered one counts with what it cost at first."""
     dimensions: dict[str, float] = field(default_factory=dict)
     note: str | None = None
-    known: int = 0
-    """Those of `skipped` whose answer the bundle holds."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The `skipped`, by reason."""
 
     def table(self) -> list[Row]:
         """Return a row for each case."""
@@ -171,7 +171,7 @@ class Evaluation(Measurement):
 
     def remarks(self) -> list[str]:
         return [
-            *_circumstances(self.agent, self.skipped, self.known),
+            *_circumstances(self.agent, self.left_out),
             *filter(None, [self.note]),
             *self.errors,
         ]
@@ -218,8 +218,8 @@ class Comparison(Measurement):
     agent: str | None = None
     model: str | None = None
     """Who answered. The second is None for a user's own agent, and where the contenders' models differ."""
-    known: int = 0
-    """Those of `skipped` whose answer a contender holds."""
+    left_out: dict[str, int] = field(default_factory=dict)
+    """The `skipped`, by reason."""
 
     def table(self) -> list[Row]:
         """Return a row for each contender."""
@@ -264,7 +264,7 @@ class Comparison(Measurement):
             f"{winner}, on {count(self.cases, 'case')}. "
             f"The differences' intervals allow for {count(len(self.differences), 'comparison')}."
         )
-        lines = [ranking] * (not self.guard) + _circumstances(self.agent, self.skipped, self.known)
+        lines = [ranking] * (not self.guard) + _circumstances(self.agent, self.left_out)
         return [*lines, *self.errors, *filter(None, [self.note])]
 
     def lines(self, *, against_none: bool = False) -> list[str]:
@@ -296,8 +296,6 @@ def interval(mean: float | None, low: float | None, high: float | None, sign: st
     return "-" if mean is None else f"{mean:{sign}.3f} ({low:{sign}.3f} to {high:{sign}.3f})"
 
 
-def _circumstances(agent: str | None, skipped: int, known: int) -> list[str]:
-    reasons = {"sealed for later trials": skipped - known, "learned as examples": known}
-    parts = [f"{count(number, 'case')} {why}" for why, number in reasons.items() if number]
-    left_out = f"Left out: {' and '.join(parts)}."
-    return [f"Agent: {agent}."] * bool(agent) + [left_out] * bool(skipped)
+def _circumstances(agent: str | None, left_out: dict[str, int]) -> list[str]:
+    reasons = " and ".join(f"{count(number, 'case')} {why}" for why, number in left_out.items())
+    return [f"Agent: {agent}."] * bool(agent) + [f"Left out: {reasons}."] * bool(reasons)

@@ -184,14 +184,14 @@ def moved_addresses(settings: Settings, routes: Mapping[Role, Route]) -> list[st
 
     Answers from another server may be another model's, so they cannot join those that the run has.
     """
-    today: Mapping[Role, Route] = {}
-    with suppress(InputError):  # a stored run needs no settings
-        today = routes_for(settings, ())
-    moved = {
-        (route.base_url, today[role].base_url)
-        for role, route in routes.items()
-        if role in today and today[role].provider == route.provider and today[role].base_url != route.base_url
-    }
+    moved = set()
+    for role, route in routes.items():
+        with suppress(InputError):  # a stored run needs no settings
+            today, origins = routing.resolve(settings, role, {})
+            if not today or origins["base_url"] == "default" or not today.base_url.startswith("http"):
+                continue
+            if today.provider == route.provider and today.base_url != route.base_url:
+                moved.add((route.base_url, today.base_url))
     return [
         f"This run keeps the address that it began with, {old}. To use {new}, as your settings now say, "
         "start a new run, which goes on from this one's draft."
