@@ -114,7 +114,8 @@ def _against(
     leads, lost = stats.differences(cases, theirs, own), _unscored(theirs) | _unscored(own)
     behind = sum(lead > ROUNDING for lead in leads)
     tally = f"worse on {behind:,}, better on {sum(lead < -ROUNDING for lead in leads):,}, of {len(leads):,}"
-    tally += f" groups of the {len(cases):,} rows" * (len(leads) < len(cases) - len(lost))
+    if len(leads) < len(cases) - len(lost):
+        tally += f"; of the {len(cases):,} rows, those that are nearly the same or share a group count as one"
     if is_clear(leads):
         worse = {i for i in range(len(cases)) if (theirs[i].score or 0) > (own[i].score or 0) + ROUNDING}
         why = f"{later} is clearly worse than {first}, by {fmean(leads):.3f} ({tally})."

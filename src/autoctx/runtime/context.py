@@ -261,7 +261,9 @@ def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None
         if accounts.halted == "interrupted":
             log.warn("Finishing the calls in flight. Press Ctrl-C again to leave them in doubt.")
         paid = Spend.of(accounts.paid)
-        log.tick(paid.so_far(), spend=asdict(paid))
+        log.tick(
+            paid.so_far() if paid.calls or paid.rollouts else "waiting for a first answer", spend=asdict(paid)
+        )
 
     ledger.on_wait = show
     models = Models(ledger, settings)
