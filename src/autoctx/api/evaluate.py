@@ -63,6 +63,12 @@ class EvalRun:
     def spend(self) -> Spend:
         return self.runner.models.accounts.spend
 
+    def announce(self, cases: int, bundles: int = 1) -> None:
+        """Say how much work lies ahead, which gives the progress that follows a total."""
+        each = f", {bundles} times over" * (bundles > 1)
+        most = count(cases * bundles, "rollout")
+        self.log.emit("scoring_started", f"Scoring {count(cases, 'case')}{each}, in at most {most}.")
+
 
 @dataclass(frozen=True)
 class EvalSetup:
@@ -326,6 +332,7 @@ def evaluate(
         files = setup.ci_files("evaluate", junit, markdown, [data])
         with files.told_of_errors():
             with setup.start("evaluate", [tested], data, on_event) as eval_run:
+                eval_run.announce(len(eval_run.cases))
                 played, outcomes = eval_run.cases, eval_run.runner.outcomes(tested, eval_run.cases)
             if fail_under is not None and (unseen := eval_run.runner.scenario.why_unseen(after=1)):
                 raise InputError(unseen)

@@ -77,6 +77,15 @@ def _final_state(error: CallError) -> State:
     return "refused" if error.refused else "failed" if error.billed else "unserved"
 
 
+def _why_retried(error: CallError) -> str:
+    """Explain a retry without the error's own text, which may quote a sealed case."""
+    if error.wait is not None:
+        return "met a rate limit, so it waits and is tried again. A lower --concurrency may help"
+    if "timed out" in str(error):
+        return "timed out, and is tried again. A higher --timeout or a lower --concurrency may help"
+    return "failed, and is tried again"
+
+
 def _failure(state: State, message: str) -> CallError:
     """Return the error for a stored failure, which is the same the first time and in a replay."""
     return CallError(message, billed=state != "unserved", refused=state == "refused")
@@ -89,6 +98,8 @@ class Ledger:
         self.accounts, self.concurrency, self.max_retries = accounts, concurrency, max_retries
         self.on_wait: Callable[[], None] = lambda: None
         """Called now and then while calls are out, for a live display."""
+        self.retries: list[str] = []
+        """Each kind of retry so far, in words for that display."""
 
     def call(self, call: Call[T]) -> T:
         """Claim, send and commit a call, or replay its result.
@@ -114,6 +125,8 @@ class Ledger:
                 self._commit(claim, state, str(error), _charge_for(error, call.reserve))
                 if not again:
                     raise _failure(state, storable(str(error))) from None
+                if (why := _why_retried(error)) not in self.retries:
+                    self.retries.append(why)
                 pause = min(0.25 * 2 ** (failures + throttles - 1), LONGEST_WAIT) * random.uniform(1, 1.5)
                 if error.wait is not None and call.endpoint:
                     self.accounts.cool_off(call.endpoint, min(error.wait or pause, LONGEST_WAIT))

@@ -255,11 +255,16 @@ def spending(log: EventLog, config: RunConfig, started: float, stop: Stop | None
         tell(log.db, log.run_id)
     accounts = Accounts(log.db, log.run_id, config.caps, started, stop, routing.rates(settings))
     ledger = Ledger(accounts, config.concurrency, config.max_retries)
+    told: set[str] = set()
 
     def show() -> None:
         accounts.check_for_stop()  # calls that are backing off make no claim, and would not notice
         if accounts.halted == "interrupted":
             log.warn("Finishing the calls in flight. Press Ctrl-C again to leave them in doubt.")
+        for why in ledger.retries[:]:
+            if why not in told:
+                told.add(why)
+                log.emit("call_retried", f"A call {why}.")
         paid = Spend.of(accounts.paid)
         log.tick(
             paid.so_far() if paid.calls or paid.rollouts else "waiting for a first answer", spend=asdict(paid)
