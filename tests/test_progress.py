@@ -77,6 +77,8 @@ def test_a_log_gets_each_warning_once_and_a_line_after_a_long_silence(capsys, mo
     *warnings, tick = capsys.readouterr().err.splitlines()
     assert warnings == [f"Warning: alpha, {setting}", "Warning: alpha, Few rows.", "Warning: beta, Few rows."]
     assert re.fullmatch(r"beta, 4 rollouts \| working for \d+ s", tick)
+    shown(Event("r", "", "tick", "4 rollouts", {"spend": {}}))
+    assert capsys.readouterr().err.endswith(" | waiting for answers\n")
 
 
 @pytest.mark.long

@@ -72,12 +72,17 @@ class Display:
         self._tick = event if event.event == "tick" else None
         if event.event == "tick":
             if not self.animated and time.monotonic() - self._said_at > QUIET_SECONDS:
-                working = f"working for {duration(time.monotonic() - self._began)}"
-                self._say(" | ".join(filter(None, [*self._status(self._progress()), working])))
+                self._sign_of_life(calls_out="spend" in event.data)
         elif event.event == "warning":
             self._warn(event)
         elif event.event not in RESULTS and (message := self._beyond_the_bar(event)):
             self._say(self._named(event, message))
+
+    def _sign_of_life(self, calls_out: bool) -> None:
+        """Tell a log how the work stands, so that a slow model does not look like a hang."""
+        working = f"working for {duration(time.monotonic() - self._began)}"
+        waiting = "waiting for answers" * calls_out
+        self._say(" | ".join(filter(None, [*self._status(self._progress()), working, waiting])))
 
     def _warn(self, event: Event) -> None:
         """Warn once for the whole command, which may hold several runs. They all share the settings."""
