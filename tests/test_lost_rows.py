@@ -66,7 +66,19 @@ def test_a_run_and_a_dry_run_print_columns_rows_and_scorer(cli):
         done = cli(*argv, "--expected", "team", last)
         said = done.stdout + done.stderr
         assert "180 rows of a.csv; input 'ticket'; expected 'team'. Scorer: exact." in said
-        assert "1 repeated header (row 182)" in said and "1 exact repeat" in said
+        assert "1 repeated header (row 182)" in said and "1 exact repeat of an earlier row (row 183)" in said
+
+
+def test_rows_that_are_nearly_the_same_are_named(cli):
+    saved("agent.py", "def answer(text, context): return 'billing'")
+    twins = "my parcel never arrived here,a,billing\nMy parcel never arrived here!!,a,billing\n"
+    saved("a.csv", Path(three_columns("ticket", "category", "team")).read_text() + twins)
+    done = cli(
+        "run", "a.csv", "--agent", "agent:answer", "--input", "ticket", "--expected", "team", "--dry-run"
+    )
+    assert (
+        "2 rows of a.csv are nearly the same as another, such as rows 182, 183." in done.stdout + done.stderr
+    )
 
 
 @pytest.mark.parametrize(

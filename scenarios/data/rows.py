@@ -18,7 +18,7 @@ from itertools import chain
 import regex
 
 from autoctx.core import conversations
-from autoctx.core.case import NEAR, Case
+from autoctx.core.case import NEAR, Case, by_unit
 from autoctx.core.settings import Settings
 from autoctx.core.text import brief
 from autoctx.scenarios.agent_options import JUDGE, DataOptions
@@ -31,6 +31,7 @@ from autoctx.scenarios.data.table import (
     Columns,
     Table,
     lone_answers,
+    numbered,
     refuse_footer,
     refuse_missing,
     replying,
@@ -236,14 +237,7 @@ def _with_replies(table: Table, columns: Columns) -> Table:
 
 def remarks(table: Table, columns: Columns, cases: Sequence[Case]) -> list[str]:
     """Return what the user should know about how the file's rows became these cases."""
-    notes = list(table.notes)
-    if repeats := len(table.rows) - len(cases):
-        notes.append(f"Left out of {table.name}: {count(repeats, 'exact repeat')} of another row.")
-    if near := [case.unit for case in cases if case.has_twins]:
-        notes.append(
-            f"{len(near):,} rows of {table.name} are nearly the same as others, "
-            f"and count as {len(set(near)):,} in a test. That needs no action."
-        )
+    notes = [*table.notes, *_repeats_and_twins(table, columns, cases)]
     if columns.expected:
         notes += lone_answers(table.name, _column(_with_replies(table, columns), columns.expected))
     if files := Counter(a.kind for case in cases for a in columns.layout.attachments(case.input)):
@@ -252,6 +246,33 @@ def remarks(table: Table, columns: Columns, cases: Sequence[Case]) -> list[str]:
             f"The agent gets {kinds} from {table.name}. They make no examples, so learning takes a model."
         )
     return notes
+
+
+def _repeats_and_twins(table: Table, columns: Columns, cases: Sequence[Case]) -> Iterator[str]:
+    repeats = len(table.rows) - len(cases)
+    twins = by_unit(case for case in cases if case.has_twins)
+    numbers = _row_numbers(table, columns) if repeats or twins else {}
+    if repeats:
+        later = sorted(number for same in numbers.values() for number in same[1:])
+        which = f" ({numbered(later)})" * bool(later)
+        yield f"Left out of {table.name}: {count(repeats, 'exact repeat')} of an earlier row{which}."
+    if twins:
+        first = [numbers[case.input][0] for case in next(iter(twins.values())) if case.input in numbers]
+        such = f", such as {numbered(first)}" * bool(first)
+        yield (
+            f"{sum(map(len, twins.values())):,} rows of {table.name} are nearly the same as another{such}. "
+            "All are used, but rows that are alike stay together in the split, and count once in a trial."
+        )
+
+
+def _row_numbers(table: Table, columns: Columns) -> dict[str, list[int]]:
+    """Return the rows that have each input. Conversations and files are left out, to be read only once."""
+    numbers: dict[str, list[int]] = {}
+    places = {name: table.header.index(table.column(name) or name) for name in columns.inputs}
+    for number, cells in table.rows if columns.layout.is_text else ():
+        text = columns.layout.text_of({name: cells[place] for name, place in places.items()})
+        numbers.setdefault(text, []).append(number)
+    return numbers
 
 
 def _column(table: Table, name: str) -> list[tuple[int, str]]:

@@ -100,7 +100,7 @@ def compare(
             with setup.start("compare", tested, data, on_event) as eval_run:
                 offered = eval_run.cases
                 wanted = _guarded(offered, cases, len(names) - 1) if fail_if_worse else offered[:cases]
-                eval_run.announce(len(wanted), len(tested))
+                eval_run.announce(len(wanted), list(named))
                 outcomes, note = _play(eval_run, tested, wanted)
             for name, made in zip(named, outcomes, strict=True):
                 require_scores(made, name)

@@ -63,11 +63,11 @@ class EvalRun:
     def spend(self) -> Spend:
         return self.runner.models.accounts.spend
 
-    def announce(self, cases: int, bundles: int = 1) -> None:
+    def announce(self, cases: int, names: Sequence[str] = ()) -> None:
         """Say how much work lies ahead, which gives the progress that follows a total."""
-        each = f", {bundles} times over" * (bundles > 1)
-        most = count(cases * bundles, "rollout")
-        self.log.emit("scoring_started", f"Scoring {count(cases, 'case')}{each}, in at most {most}.")
+        whom = f"{', '.join(names[:-1])} and {names[-1]} on " if names else ""
+        most = count(cases * max(1, len(names)), "rollout")
+        self.log.emit("scoring_started", f"Scoring {whom}{count(cases, 'case')}, in at most {most}.")
 
 
 @dataclass(frozen=True)
