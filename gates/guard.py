@@ -115,7 +115,9 @@ def _against(
     behind = sum(lead > ROUNDING for lead in leads)
     tally = f"worse on {behind:,}, better on {sum(lead < -ROUNDING for lead in leads):,}, of {len(leads):,}"
     if len(leads) < len(cases) - len(lost):
-        tally += f"; of the {len(cases):,} rows, those that are nearly the same or share a group count as one"
+        only_twins = all(case.has_twins for case in cases if case.group)
+        alike = "are nearly the same" if only_twins else "share a group or are nearly the same"
+        tally += f"; of the {len(cases):,} rows, those that {alike} count as one"
     if is_clear(leads):
         worse = {i for i in range(len(cases)) if (theirs[i].score or 0) > (own[i].score or 0) + ROUNDING}
         why = f"{later} is clearly worse than {first}, by {fmean(leads):.3f} ({tally})."

@@ -18,7 +18,7 @@ from markdown_it import MarkdownIt
 from support import advised, lesson, rows, sides, write_csv
 
 import autoctx
-from autoctx.core.case import Case, Outcome
+from autoctx.core.case import NEAR, Case, Outcome
 from autoctx.core.codec import encode
 from autoctx.gates import guard, stats
 
@@ -188,6 +188,15 @@ def test_between_equals_the_share_of_all_outcomes_that_fail_is_just_under_the_le
         for gaps in itertools.product(*((size, -size) for size in sizes))
     ]
     assert 0.035 < states.count("failed") / len(states) <= 0.04
+
+
+def test_a_tally_speaks_of_groups_only_to_a_user_who_set_some():
+    def tally(group):
+        cases = [Case("a", group=group), Case("b", group=group), *map(Case, "cdefgh")]
+        return guard.no_worse("xy", cases, [[Outcome(1.0)] * 8] * 2).why
+
+    assert "of 7; of the 8 rows, those that are nearly the same count as one" in tally(NEAR + "0" * 32)
+    assert "those that share a group or are nearly the same count as one" in tally("acme")
 
 
 def test_a_small_steady_loss_in_graded_scores_is_caught():

@@ -39,7 +39,7 @@ def test_a_run_says_what_it_learned_proved_and_cost_and_how_to_use_it(cli):
     done = cli("run", write_csv(rows()), "--agent", command_agent(), "-g", 2)
     for words in (
         "No model was consulted",
-        "precedents; show each query 4 agreeing precedents",
+        "precedents; show each query 4 precedents with the likeliest answer",
         "Verdict: promoted",
         "Cost: ",
         "autoctx context data --query INPUT",

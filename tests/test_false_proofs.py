@@ -63,7 +63,7 @@ def test_rows_that_share_a_template_or_differ_in_their_arithmetic_stay_distinct(
 def test_remembering_twins_with_random_labels_is_no_promotion():
     data = [{"text": text + end, "label": label} for text, label in nonsense(150) for end in ("", ".", "?")]
     result, warnings = improve(data, agent=copier, gens=3)
-    assert not result.promoted and "450 rows" in warnings and "count as 150" in warnings
+    assert not result.promoted and "450 rows" in warnings and "count once in a trial" in warnings
 
 
 def with_fraud(label):

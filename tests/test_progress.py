@@ -94,7 +94,7 @@ def test_piped_progress_is_plain_and_says_once_that_the_price_is_unknown(cli, fi
 def test_an_evaluation_gives_its_size_and_names_each_kind_of_retry_once_without_the_errors_text(cli, model):
     model.script, model.delay = [Raw(429, "a sealed row", {"retry-after": "0.6"})] * 2 + [Hang(3)], 0.2
     said = cli("evaluate", write_csv(rows(12)), "--timeout", "1").stderr
-    assert "Scoring 12 cases, in at most 12 rollouts." in said and "a sealed row" not in said
+    assert "Scoring 12 cases, which takes 12 answers." in said and "a sealed row" not in said
     assert said.count("A call met a rate limit") == said.count("A call timed out") == 1
 
 

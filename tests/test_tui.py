@@ -266,9 +266,10 @@ async def test_a_store_that_cannot_be_read_is_explained_until_it_is_mended():
 
 @piloted
 async def test_a_bug_is_left_to_the_command_and_prints_no_variables(monkeypatch, capfd):
-    monkeypatch.setattr(OverviewScreen, "show", Mock(side_effect=ZeroDivisionError))
     with pytest.raises(ZeroDivisionError):
-        async with dashboard() as person:
+        async with dashboard() as person:  # Textual's pilot hangs if the app ends while it starts
+            monkeypatch.setattr(OverviewScreen, "_take", Mock(side_effect=ZeroDivisionError))
+            person.app.screen.read_again()
             await person.until(lambda: person.app.failure)
     assert "locals" not in "".join(capfd.readouterr())
 

@@ -297,7 +297,8 @@ def _table(name: str, given: Iterable[Row], wanted: set[str] | None = None) -> T
     rows = filled_rows(given, name)
     above = 0 if wanted is None else header_at(rows, wanted)
     if len(rows) < above + 2:
-        raise InputError(f"{name} is empty: it needs a header and at least one row under it.")
+        needs = "at least one row" if wanted is None else "a header and at least one row under it"
+        raise InputError(f"{name} is empty: it needs {needs}.")
     (top, header), rows = rows[above], rows[above + 1 :]
     header = [column.strip() for column in header]
     nameless = {i for i, column in enumerate(header) if not column}

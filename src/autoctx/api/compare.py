@@ -253,7 +253,9 @@ def ablate(
         with setup.start("ablate", [tested], data, on_event) as eval_run:
             log, each = eval_run.log, min(cases, len(eval_run.cases))
             most = len(parts) * each + min(len(parts) * each, len(eval_run.cases))
-            log.emit("ablation_started", f"Trying {count(len(parts), 'part')}, in at most {most:,} rollouts.")
+            log.emit(
+                "ablation_started", f"Trying {count(len(parts), 'part')}, which takes up to {most:,} answers."
+            )
             ablator = Ablator(eval_run.runner, tested, eval_run.cases, cases)
             try:
                 for part in parts:

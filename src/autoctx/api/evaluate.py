@@ -66,8 +66,8 @@ class EvalRun:
     def announce(self, cases: int, names: Sequence[str] = ()) -> None:
         """Say how much work lies ahead, which gives the progress that follows a total."""
         whom = f"{', '.join(names[:-1])} and {names[-1]} on " if names else ""
-        most = count(cases * max(1, len(names)), "rollout")
-        self.log.emit("scoring_started", f"Scoring {whom}{count(cases, 'case')}, in at most {most}.")
+        answers = count(cases * max(1, len(names)), "answer")
+        self.log.emit("scoring_started", f"Scoring {whom}{count(cases, 'case')}, which takes {answers}.")
 
 
 @dataclass(frozen=True)

@@ -83,7 +83,7 @@ def _why_retried(error: CallError) -> str:
         return "met a rate limit, so it waits and is tried again. A lower --concurrency may help"
     if "timed out" in str(error):
         return "timed out, and is tried again. A higher --timeout or a lower --concurrency may help"
-    return "failed, and is tried again"
+    return "failed, and is tried again. Each try counts in the cost"
 
 
 def _failure(state: State, message: str) -> CallError:

@@ -13,6 +13,11 @@ from typing import Any, Literal, NamedTuple, get_args
 from autoctx_runtime.text import count, digest, tokens
 
 Ranking = Literal["agreeing", "contrasting", "nearest"]
+_CHOSEN = {
+    "agreeing": "with the likeliest answer",
+    "contrasting": "with rival answers",
+    "nearest": "closest to it",
+}
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
 
 
@@ -38,7 +43,7 @@ class Loading:
         return cls(**values | {"always": tuple(values.get("always", ()))})
 
     def describe(self) -> str:
-        parts = [count(self.precedents, f"{self.ranking} precedent")] if self.precedents else []
+        parts = [f"{count(self.precedents, 'precedent')} {_CHOSEN[self.ranking]}"] if self.precedents else []
         parts += ["the entries that suit it"] if self.indexed else []
         return f"show each query {' and '.join(parts) or 'everything'}"
 
