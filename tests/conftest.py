@@ -33,10 +33,11 @@ def pytest_configure(config):
     patch.setenv("PYTHONPATH", str(Path(__file__).with_name("site")), prepend=os.pathsep)
     patch.setenv("OMP_NUM_THREADS", "1")  # idle threads spin, on cores that other tests are waiting for
     gc.set_threshold(100_000)
-    # A flow makes ten clients, each of which would load every root certificate, for plain HTTP.
+    # Each client of Prefect, httpx or an SDK would load every root certificate, for plain HTTP.
     end, one_root = "-----END CERTIFICATE-----", Path(home.name, "root.pem")
     one_root.write_text(certifi.contents().partition(end)[0] + end)
-    patch.setenv("PREFECT_API_SSL_CERT_FILE", str(one_root))
+    for name in ("PREFECT_API_SSL_CERT_FILE", "SSL_CERT_FILE"):
+        patch.setenv(name, str(one_root))
 
 
 @pytest.hookimpl(tryfirst=True)
@@ -44,7 +45,8 @@ def pytest_collection_modifyitems(items):
     """Mark the slow tests, and put the longest files first, so that no worker is left alone with one."""
     longest = ["up", "kernel_studies", "prime", "work_pool", "mcp", "web_page", "campaigns", "routing"]
     longest += ["kernel_bench", "ssh", "forgetting", "interruptions", "audit", "docs", "kernel_worker"]
-    longest += ["warm", "typescript", "tui_runs", "pi_extension", "tui"]
+    longest += ["warm", "typescript", "tui_runs", "pi_extension", "tui", "commands", "cheaper", "rewriting"]
+    longest += ["learner", "live", "ci", "sign_in", "episode_runs", "python", "trials", "unchanged_agents"]
     place = {f"test_{name}": number for number, name in enumerate(longest)}
     items.sort(key=lambda item: place.get(item.path.stem, len(longest)))
     for item in items:

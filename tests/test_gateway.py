@@ -326,7 +326,8 @@ def test_what_is_no_model_call_is_passed_on_unless_a_cap_could_not_hold(vendor):
 
 
 @pytest.mark.long
-def test_an_outage_that_the_agent_swallows_is_no_wrong_answer(vendor):
+def test_an_outage_that_the_agent_swallows_is_no_wrong_answer(vendor, monkeypatch):
+    monkeypatch.setattr("autoctx.ledger.ledger.LONGEST_WAIT", 0.05)
     ask, think = asker(), vendor.think
     vendor.think = lambda asked: Raw(503, "down") if "note 7 " in json.dumps(asked) else think(asked)
 
