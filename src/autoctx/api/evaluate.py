@@ -67,7 +67,8 @@ class EvalRun:
         """Say how much work lies ahead, which gives the progress that follows a total."""
         whom = f"{', '.join(names[:-1])} and {names[-1]} on " if names else ""
         answers = count(cases * max(1, len(names)), "answer")
-        self.log.emit("scoring_started", f"Scoring {whom}{count(cases, 'case')}, which takes {answers}.")
+        size = f"Scoring {whom}{count(cases, 'case')}, which takes {answers}."
+        self.log.emit("scoring_started", f"{size} Any that are already stored are free.")
 
 
 @dataclass(frozen=True)

@@ -265,6 +265,6 @@ def _quoted(label: str, pairs: Sequence[tuple[Attempt, Attempt]], most: int) -> 
     answered = [(a.case.input, a.outcome.output, b.outcome.output) for a, b in pairs]
     short = [texts for texts in answered if all(0 < len(answer) <= SHORT_ANSWER for answer in texts[1:])]
     return [
-        f'  {label}: "{brief(_cells(text), 60)}" -> {brief(new)}, was {brief(old)}'
+        f'  {label}: "{brief(_cells(text), 60)}" was answered {brief(old)}, and now {brief(new)}'
         for text, old, new in map(redact_all, short[:most])
     ]

@@ -123,7 +123,7 @@ class Plan:
             f"{self.scenario}: {self.learn_cases:,} cases to learn from, {self.sealed_cases:,} sealed. "
             f"Agent: {self.agent}.",
             *([self.data.line()] if self.data else []),
-            f"Models: {models}." if models else "Provider: deterministic, so no model is consulted.",
+            f"Models: {models}." if models else "No model is set, so only changes that need none are tried.",
             f"Plan: about {count(self.generations, 'generation')} and {self.rollouts:,} rollouts, {cost}.",
             f"A trial of up to {count(self.pairs, 'pair')}, {risk(self.level)}, {reach}.",
         ]
