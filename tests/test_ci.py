@@ -75,6 +75,17 @@ def test_only_a_later_contender_that_is_worse_than_the_first_named_exits_3(cli):
     assert junit() == ("passed", {"skipped": 16, "passed": 16})
 
 
+def test_a_pass_on_few_cases_says_how_large_a_drop_it_leaves_possible():
+    def shown(*names):
+        result = autoctx.compare(rows(16), *names, agent=advised, fail_if_worse=True)
+        return result, "\n".join(result.lines())
+
+    result, text = shown("plain.md", "wordy.md")
+    assert result.passed and f"wordy.md is up to {result.differences[0].high:.3f} worse." in text
+    assert "leave it possible" not in shown("plain.md", "good.md")[1]
+    assert "leave it possible" not in shown("good.md", "plain.md")[1]
+
+
 def test_a_result_is_only_as_true_as_its_guard():
     failed = autoctx.evaluate(rows(16), agent=advised, fail_under=0.9)
     unguarded = autoctx.evaluate(rows(16), agent=advised, **FILES)

@@ -22,6 +22,7 @@ Cells = list[list[str]]
 WITHOUT = "without"
 NO_GUARD = "No guard was asked for."
 HEADLINES: dict[State, str] = {"passed": "Passed", "failed": "Failed", "undecided": "Could not check"}
+NOTABLE_DROP = 0.05
 KEPT_DIMENSIONS, SHOWN_DIMENSIONS = 100, 12
 
 
@@ -246,17 +247,35 @@ class Comparison(Measurement):
             found.append([["PER ANSWER", *COSTS], *([one.name, *_cost_cells(one.cost)] for one in shown)])
         return found + self._dimension_tables(shown, [one.name for one in shown])
 
+    def _lead(self, first: str, other: str) -> tuple[float, float, float]:
+        """Return how far `other` is ahead of `first`, and the two ends of the interval."""
+        gap = next(d for d in self.differences if {d.first, d.second} == {first, other})
+        return (
+            (gap.effect, gap.low, gap.high) if gap.first == other else (0 - gap.effect, -gap.high, -gap.low)
+        )
+
     def _gap(self, first: Contender, other: Contender) -> tuple[str, str]:
         if other is first:
             return "", ""
-        gap = next(d for d in self.differences if {d.first, d.second} == {first.name, other.name})
-        ahead = gap.first == other.name
-        figures = (gap.effect, gap.low, gap.high) if ahead else (0 - gap.effect, -gap.high, -gap.low)
-        finding = "worse" if gap.low > 0 else "too close to call"
+        lead, low, high = self._lead(first.name, other.name)
+        finding = "worse" if high < 0 else "too close to call"
         if guard := self.played.guard:
             finding = guard.findings[other.name]
-            finding = "better" if finding == NO_WORSE and ahead and gap.low > 0 else finding
-        return interval(*figures, "+"), finding
+            finding = "better" if finding == NO_WORSE and low > 0 else finding
+        return interval(lead, low, high, "+"), finding
+
+    def _unseen_drops(self) -> list[str]:
+        """Say how much worse each contender that passed could still be, since few cases pass almost any."""
+        first, findings = (
+            next(iter(self.played.outcomes)),
+            self.played.guard.findings if self.played.guard else {},
+        )
+        drops = {name: -self._lead(first, name)[1] for name, found in findings.items() if found == NO_WORSE}
+        return [
+            f"These cases leave it possible that {name} is up to {drop:.3f} worse. More would narrow that."
+            for name, drop in drops.items()
+            if drop > NOTABLE_DROP
+        ]
 
     def remarks(self) -> list[str]:
         winner = f"{self.best} is the best" if self.best else "None is clearly the best"
@@ -264,7 +283,9 @@ class Comparison(Measurement):
             f"{winner}, on {count(self.cases, 'case')}. "
             f"The differences' intervals allow for {count(len(self.differences), 'comparison')}."
         )
-        lines = [ranking] * (not self.guard) + _circumstances(self.agent, self.left_out)
+        lines = (
+            [ranking] * (not self.guard) + self._unseen_drops() + _circumstances(self.agent, self.left_out)
+        )
         return [*lines, *self.errors, *filter(None, [self.note])]
 
     def lines(self, *, against_none: bool = False) -> list[str]:
