@@ -140,7 +140,9 @@ class Following(Screen[None], Generic[View]):
 
         What it finds goes through the screen's queue, which closes before the screen is taken apart.
         """
-        slow = self.set_timer(SLOW_SECONDS, partial(self._trouble, "Waiting for the database…", "muted"))
+        # Textual's own timers skip a tick that is late, and jump the queue.
+        waiting = partial(self.call_later, self._trouble, "Waiting for the database…", "muted")
+        slow = asyncio.get_running_loop().call_later(SLOW_SECONDS, waiting)
         try:
             mark = views.footprint(self.workspace), int(time.time() / views.FRESH_SECONDS)
             if mark != known:
@@ -150,7 +152,7 @@ class Following(Screen[None], Generic[View]):
             self.call_later(self._trouble, explained(error), "bad")
             return None
         finally:
-            slow.stop()
+            slow.cancel()
 
     def _take(self, view: View) -> None:
         self._trouble("")
