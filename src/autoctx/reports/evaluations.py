@@ -23,6 +23,7 @@ WITHOUT = "without"
 NO_GUARD = "No guard was asked for."
 HEADLINES: dict[State, str] = {"passed": "Passed", "failed": "Failed", "undecided": "Could not check"}
 NOTABLE_DROP = 0.05
+"""A pass that leaves a larger drop possible says so."""
 KEPT_DIMENSIONS, SHOWN_DIMENSIONS = 100, 12
 
 
@@ -264,13 +265,11 @@ class Comparison(Measurement):
             finding = "better" if finding == NO_WORSE and low > 0 else finding
         return interval(lead, low, high, "+"), finding
 
-    def _unseen_drops(self) -> list[str]:
+    def _unseen_drops(self, guard: Guard) -> list[str]:
         """Say how much worse each contender that passed could still be, since few cases pass almost any."""
-        first, findings = (
-            next(iter(self.played.outcomes)),
-            self.played.guard.findings if self.played.guard else {},
-        )
-        drops = {name: -self._lead(first, name)[1] for name, found in findings.items() if found == NO_WORSE}
+        first = next(iter(self.played.outcomes))
+        passed = [name for name, finding in guard.findings.items() if finding == NO_WORSE]
+        drops = {name: -self._lead(first, name)[1] for name in passed}
         return [
             f"These cases leave it possible that {name} is up to {drop:.3f} worse. More would narrow that."
             for name, drop in drops.items()
@@ -283,10 +282,8 @@ class Comparison(Measurement):
             f"{winner}, on {count(self.cases, 'case')}. "
             f"The differences' intervals allow for {count(len(self.differences), 'comparison')}."
         )
-        lines = (
-            [ranking] * (not self.guard) + self._unseen_drops() + _circumstances(self.agent, self.left_out)
-        )
-        return [*lines, *self.errors, *filter(None, [self.note])]
+        lines = self._unseen_drops(self.played.guard) if self.played.guard else [ranking]
+        return [*lines, *_circumstances(self.agent, self.left_out), *self.errors, *filter(None, [self.note])]
 
     def lines(self, *, against_none: bool = False) -> list[str]:
         lines = [line for table in self.tables() for line in (*table_lines(table), "")] + self.remarks()
