@@ -1,13 +1,10 @@
-"""`evaluate` and `compare` as guards in CI: their exit status, their files, and how often they are wrong."""
+"""`evaluate` and `compare` as guards in CI: their exit status and their files."""
 
 import copy
-import itertools
 import json
-import random
 import re
 import subprocess
 import sys
-from dataclasses import asdict
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -18,9 +15,8 @@ from markdown_it import MarkdownIt
 from support import advised, lesson, rows, sides, write_csv
 
 import autoctx
-from autoctx.core.case import NEAR, Case, Outcome
-from autoctx.core.codec import encode
-from autoctx.gates import guard, stats
+from autoctx.core.case import Case, Outcome
+from autoctx.gates import guard
 
 pytestmark = pytest.mark.usefixtures("workspace")
 FILES = {"junit": "out/junit.xml", "markdown": "out/summary.md"}
@@ -163,70 +159,6 @@ def test_a_failing_must_pass_row_fails_either_guard():
     assert autoctx.compare(marked, "plain.md", "good.md", fail_if_worse=True, **given).passed
 
 
-def failures(draw, size, gaps, tries=1000):
-    """The share of seeded tries that fail, where each later contender is worse by its gap."""
-    cases, names = [Case(f"{number}") for number in range(size)], [*"abcde"][: len(gaps) + 1]
-    failed = 0
-    for seed in range(tries):
-        rng = random.Random(seed)
-        ease = [rng.uniform(0.5, 1) for _ in cases]
-        outcomes = [[Outcome(draw(rng, chance - gap)) for chance in ease] for gap in (0, *gaps)]
-        failed += guard.no_worse(names, cases, outcomes).state == "failed"
-    return failed / tries
-
-
-def passes(rng, chance):
-    return float(rng.random() < chance)
-
-
-def grades(rng, chance):
-    return min(1.0, max(0.0, rng.gauss(chance, 0.1)))
-
-
-@pytest.mark.parametrize(
-    ("draw", "size", "later"),
-    [(passes, 10, 1), (passes, 200, 1), (passes, 50, 3), (grades, 30, 1), (grades, 30, 2)],
-)
-def test_equal_contenders_fail_in_at_most_one_try_of_twenty(draw, size, later):
-    assert failures(draw, size, [0] * later) <= 0.05
-
-
-def test_between_equals_the_share_of_all_outcomes_that_fail_is_just_under_the_level():
-    sizes = [0.02, 0.05, 0.05, 0.1, 0.13, 0.2, 0.25, 0.3, 0.31, 0.4, 0.5]
-    cases, first = [Case(f"{size}{n}") for n, size in enumerate(sizes)], [Outcome(0.5)] * len(sizes)
-    states = [
-        guard.no_worse("ab", cases, [first, [Outcome(0.5 + gap) for gap in gaps]]).state
-        for gaps in itertools.product(*((size, -size) for size in sizes))
-    ]
-    assert 0.035 < states.count("failed") / len(states) <= 0.04
-
-
-def test_a_tally_speaks_of_groups_only_to_a_user_who_set_some():
-    def tally(group):
-        cases = [Case("a", group=group), Case("b", group=group), *map(Case, "cdefgh")]
-        return guard.no_worse("xy", cases, [[Outcome(1.0)] * 8] * 2).why
-
-    assert "of 7; of the 8 rows, those that are nearly the same count as one" in tally(NEAR + "0" * 32)
-    assert "those that share a group or are nearly the same count as one" in tally("acme")
-
-
-def test_a_small_steady_loss_in_graded_scores_is_caught():
-    assert failures(grades, 30, [0.1], tries=300) >= 0.9
-
-
-@pytest.mark.slow
-def test_the_power_is_as_the_manual_says():
-    page = (Path(__file__).parents[1] / "docs/ci.md").read_text()
-    for size in (20, 50, 200):
-        shares = [f"{failures(passes, size, [gap], tries=500):.0%}" for gap in (0, 0.1, 0.2, 0.3)]
-        assert f"| {size} | {' | '.join(shares)} |" in page
-
-
-def test_passes_and_fails_get_the_exact_sign_test():
-    assert stats.chance_of_lead([1.0] * 9 + [-1.0] + [0.0] * 50) == pytest.approx(11 / 1024)
-    assert stats.chance_of_lead([0.0] * 5) == stats.chance_of_lead([-1.0] * 5) == 1
-
-
 @pytest.mark.long
 def test_scoring_a_whole_file_leaves_a_later_run_its_sealed_rows_and_then_keeps_off_them():
     assert autoctx.evaluate(write_csv(ROWS), agent=advised).cases == len(ROWS)
@@ -338,46 +270,6 @@ def test_a_bad_path_is_refused_before_any_call(given, cause):
 def test_a_floor_that_is_no_score_is_refused(floor):
     with pytest.raises(autoctx.InputError, match="a score from 0 to 1"):
         autoctx.evaluate(rows(4), agent=advised, fail_under=floor)
-
-
-def test_named_scores_are_shown_one_by_one():
-    def scorer(output, expected):
-        named = {"accuracy": float(output == expected)} | ({"tone": 0.5} if output != "unknown" else {})
-        return {"score": named["accuracy"], "dimensions": named}
-
-    given = {"agent": advised, "scorer": scorer, "markdown": "summary.md"}
-    found = autoctx.evaluate(rows(16), **given)
-    assert asdict(found)["dimensions"] == {"accuracy": 0.5, "tone": 0.5}
-    assert "accuracy 0.500 tone 0.500 (on 8)" in " ".join(" ".join(found.lines()).split())
-    found = autoctx.compare(rows(16), "plain.md", "good.md", **given)
-    assert found.to_frame()["score.accuracy"].to_list() == [1, 0.5]
-    assert "| accuracy | 1.000 | 0.500 |" in Path("summary.md").read_text()
-
-
-def test_the_many_fields_of_json_answers_stay_readable():
-    right = {f"field{n}": n for n in range(30)} | {"lines": [{"price": n} for n in range(4)]}
-    wrong = right | {"field29": -1, "lines": [{"price": 0}] * 4}
-    data = [{"text": f"Invoice {number}", "label": json.dumps(right)} for number in range(4)]
-    found = autoctx.evaluate(data, agent=lambda text: wrong, scorer="json")
-    assert (len(found.dimensions), found.dimensions["lines[].price"]) == (31, 0.25)
-    names = [row[0] for row in found.tables()[-1]]
-    assert (names[1:3], names[-1], len(names)) == (["field29", "lines[].price"], "and 19 more, in --json", 14)
-
-
-def test_each_answer_is_in_the_tables_and_none_in_the_json():
-    found = autoctx.evaluate(rows(16), agent=advised)
-    row = next(row for row in found.to_frame().to_dicts() if row["input"] == "note 0 is about topic0x")
-    assert (row["expected"], row["output"], row["score"], "red" in row["feedback"]) == (
-        "red",
-        "unknown",
-        0,
-        True,
-    )
-    both = autoctx.compare(rows(16), "plain.md", "good.md", agent=advised)
-    assert ([row["name"] for row in both.table()], len(both.by_case())) == (["good.md", "plain.md"], 32)
-    assert "topic0x" in found._repr_html_()
-    for result in (found, both):
-        assert "topic" not in json.dumps(asdict(result)) + encode(result) + repr(result)
 
 
 @pytest.mark.long

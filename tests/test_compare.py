@@ -1,5 +1,7 @@
 """Trying phrasings against each other."""
 
+import json
+from dataclasses import asdict
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,7 @@ from loopback import Say
 from support import advised, command_agent, database, lesson, rows, write_csv
 
 import autoctx
+from autoctx.core.codec import encode
 from autoctx.store import scenarios
 
 pytestmark = pytest.mark.usefixtures("workspace")
@@ -147,3 +150,43 @@ def test_a_cap_needs_no_price_for_a_model_that_is_no_contender(model, monkeypatc
 def test_a_model_without_a_name_is_refused(model):
     with pytest.raises(autoctx.InputError, match="names no model"):
         autoctx.compare(rows(4), "model:", "model:b")
+
+
+def test_named_scores_are_shown_one_by_one(prompts):
+    def scorer(output, expected):
+        named = {"accuracy": float(output == expected)} | ({"tone": 0.5} if output != "unknown" else {})
+        return {"score": named["accuracy"], "dimensions": named}
+
+    given = {"agent": advised, "scorer": scorer, "markdown": "summary.md"}
+    found = autoctx.evaluate(rows(16), **given)
+    assert asdict(found)["dimensions"] == {"accuracy": 0.5, "tone": 0.5}
+    assert "accuracy 0.500 tone 0.500 (on 8)" in " ".join(" ".join(found.lines()).split())
+    found = autoctx.compare(rows(16), "plain.md", "good.md", **given)
+    assert found.to_frame()["score.accuracy"].to_list() == [1, 0.5]
+    assert "| accuracy | 1.000 | 0.500 |" in Path("summary.md").read_text()
+
+
+def test_the_many_fields_of_json_answers_stay_readable():
+    right = {f"field{n}": n for n in range(30)} | {"lines": [{"price": n} for n in range(4)]}
+    wrong = right | {"field29": -1, "lines": [{"price": 0}] * 4}
+    data = [{"text": f"Invoice {number}", "label": json.dumps(right)} for number in range(4)]
+    found = autoctx.evaluate(data, agent=lambda text: wrong, scorer="json")
+    assert (len(found.dimensions), found.dimensions["lines[].price"]) == (31, 0.25)
+    names = [row[0] for row in found.tables()[-1]]
+    assert (names[1:3], names[-1], len(names)) == (["field29", "lines[].price"], "and 19 more, in --json", 14)
+
+
+def test_each_answer_is_in_the_tables_and_none_in_the_json(prompts):
+    found = autoctx.evaluate(rows(16), agent=advised)
+    row = next(row for row in found.to_frame().to_dicts() if row["input"] == "note 0 is about topic0x")
+    assert (row["expected"], row["output"], row["score"], "red" in row["feedback"]) == (
+        "red",
+        "unknown",
+        0,
+        True,
+    )
+    both = autoctx.compare(rows(16), "plain.md", "good.md", agent=advised)
+    assert ([row["name"] for row in both.table()], len(both.by_case())) == (["good.md", "plain.md"], 32)
+    assert "topic0x" in found._repr_html_()
+    for result in (found, both):
+        assert "topic" not in json.dumps(asdict(result)) + encode(result) + repr(result)
