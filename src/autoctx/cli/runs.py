@@ -177,7 +177,8 @@ def show(run_id: str, best: bool, generation: int | None, as_json: bool) -> None
         lines += [
             "",
             row.headline,
-            f"Bundle {(row.child or row.parent)[:12]}, from {row.parent[:12]}; Elo {row.elo:.0f}",
+            f"Bundle {(row.child or row.parent)[:12]}, from {row.parent[:12]}; Elo {row.elo:.0f}"
+            + f"; proposed by {row.proposer}" * bool(row.proposer),
         ]
         lines += [
             f"Better on {row.wins} and worse on {row.losses} of {row.cases} cases: {row.reason}",

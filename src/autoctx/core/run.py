@@ -18,7 +18,7 @@ from autoctx.core.model import Caps, Charge, Role, Route, Spend
 from autoctx.core.options import DraftGate
 from autoctx.core.scale import MetricScale
 from autoctx.core.text import score
-from autoctx_runtime.text import digest
+from autoctx_runtime.text import count, digest
 
 AuditMode = Literal["rules", "advisory", "required"]
 """In order of strictness. The rules always run; the other two add a model, which only `required` heeds."""
@@ -221,12 +221,14 @@ class Generation:
 
     @property
     def headline(self) -> str:
-        child = f" -> {score(self.mean_score)}" if self.child else ""
+        after = score(self.mean_score)
+        measured = f"about {after}" if self.replayed else f"{after} on {count(self.cases, 'case')}"
+        child = f" -> {measured}" if self.child else ""
         start = f"gen {self.generation_index}: {self.figures or f'score {score(self.parent_score)}{child}'}"
         if self.child is None:
             return f"{start}, {self.reason}"
         kept = "kept" if self.gate_decision == "advance" else "rolled back"
-        return f"{start}, {kept}: {self.change} ({self.proposer})"
+        return f"{start}, {kept}: {self.change}"
 
 
 @dataclass(frozen=True)

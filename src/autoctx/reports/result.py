@@ -33,7 +33,7 @@ STOP_REASONS = {
     "plateau": "no further gain was likely",
     "all_pass": "every learn case that was tried passes, so there is nothing left to learn from",
     "unscored": "each attempt that did not pass was left unscored, so there is no failure to learn from",
-    "no_proposals": "no proposer had a usable change left",
+    "no_proposals": "no usable change was left to try",
     "threshold": "the output met the threshold",
     "verified": "the verifier passed",
     "max_rollouts": "it reached --max-rollouts",
@@ -50,7 +50,7 @@ STOP_REASONS = {
 }
 DIFF_LINES = 60
 NOTHING_NEW = "nothing new"
-NO_MODEL = "No model was consulted: every proposal came from a model-free search."
+NO_MODEL = "No model was consulted, so only changes that need none were tried."
 
 
 def because(stop_reason: str, night: str | None) -> str:
