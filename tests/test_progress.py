@@ -48,6 +48,13 @@ def test_a_resumed_run_has_no_time_left_until_it_has_a_pace_of_its_own():
     assert pace.progress(at(200, 600), caps, None).time_left == "up to 3 min left"
 
 
+def test_the_first_few_rollouts_give_no_time_left_unless_time_is_the_cap():
+    pace, now = Pace("learning", at(0, 0)), at(1, 60)
+    early = pace.progress(now, Caps(max_rollouts=200), None)
+    assert (early.share, early.seconds_left) == (0.005, None)
+    assert pace.progress(now, Caps(max_rollouts=200, max_minutes=5), None).seconds_left == 240
+
+
 def test_money_that_a_call_in_flight_has_only_reserved_is_not_shown_as_spent(here):
     ledger = open_ledger()
     first, _ = (ledger.claim(key, "rollout", Charge(calls=1, rollouts=1, usd=1.0)) for key in "ab")

@@ -69,6 +69,7 @@ def test_a_prompt_is_rewritten_proven_and_written_back_in_its_files_form(writer,
 
     shown = cli("apply", "data", "--dry-run").stdout
     assert f"+{lesson(0)}" in shown and "Would write system.md: promoted" in shown
+    assert "more than the answer" not in shown
     assert Path("real.md").read_bytes() == original
     cli("apply", "data")
     assert Path("real.md").read_bytes() == b"\xef\xbb\xbf" + served.replace("\n", "\r\n").encode()
@@ -79,6 +80,17 @@ def test_a_prompt_is_rewritten_proven_and_written_back_in_its_files_form(writer,
     assert improve("data", agent=agent)[0].learned == "nothing new"
     cli("rollback", "data"), cli("apply", "data")
     assert Path("real.md").read_bytes() == original
+
+
+@pytest.mark.long
+def test_apply_says_again_that_replies_have_come_to_hold_more_than_the_answer(writer, cli):
+    def wordy(text, context):
+        return "Answer: " * (context.prompts["system"] != PROMPT) + agent(text, context)
+
+    assert run(agent=wordy, gens=1).promoted
+    assert 'Replies now hold more than the answer, as in "Answer: ' in cli("apply", "data").stdout
+    cli("rollback", "data")
+    assert autoctx.apply("data").warnings == []
 
 
 @pytest.mark.long

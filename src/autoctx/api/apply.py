@@ -17,9 +17,10 @@ from autoctx.core.prompts import PromptFile
 from autoctx.core.workspace import Folder, Workspace
 from autoctx.packages.package import UNCONFIRMED
 from autoctx.reports import files
+from autoctx.reports.ending import changed_form, scored_attempts
 from autoctx.scenarios import registry
 from autoctx.search.lineage import Lineage
-from autoctx.store import scenarios
+from autoctx.store import scenarios, trials
 from autoctx.store.database import Database
 from autoctx.store.scenarios import origin_of
 from autoctx_runtime.bundle import Bundle, prompt_component
@@ -50,6 +51,8 @@ class Applied:
     proven: bool = False
     earlier_model: str | None = None
     """One that was served before, and that the user may have set, where this bundle names none."""
+    warnings: list[str] = field(default_factory=list)
+    """What the run that proved these prompts saw change in the form of the replies."""
 
     def lines(self) -> list[str]:
         changed = [file for file in self.files if file.diff]
@@ -59,6 +62,7 @@ class Applied:
             lines.append(f"{'Would write' if self.dry_run else 'Wrote'} {paths}: {self.standing}.")
         else:
             lines.append(f"The files hold these prompts already: {self.standing}.")
+        lines += self.warnings
         if self.model:
             lines.append(
                 f"They {'were proven with' if self.proven else 'are for'} the model {self.model}. "
@@ -104,6 +108,7 @@ def apply(scenario: str, *, draft: bool = False, dry_run: bool = False, workspac
             files.write(path, content, mode=path.stat().st_mode)
     earlier = scenarios.load_bundles(db, [serving.bundle for serving in past.servings])
     models = (earlier[serving.bundle].model for serving in reversed(past.servings))
+    trial = origin_of(past.servings).trial if bundle == served else None
     return Applied(
         scenario=name,
         digest=bundle.digest,
@@ -113,9 +118,15 @@ def apply(scenario: str, *, draft: bool = False, dry_run: bool = False, workspac
         rest=_rest(bundle),
         draft_differs=best.prompts != bundle.prompts,
         model=bundle.model,
-        proven=bundle == served and origin_of(past.servings).trial is not None,
+        proven=trial is not None,
         earlier_model=None if bundle.model else next(filter(None, models), None),
+        warnings=[] if trial is None else _form_warnings(db, name, trials.get(db, trial)),
     )
+
+
+def _form_warnings(db: Database, scenario: str, trial: trials.Trial) -> list[str]:
+    before, after = (scored_attempts(db, trial.run_id, side) for side in (trial.incumbent, trial.candidate))
+    return changed_form(before, after, scenario, served=True)
 
 
 def _rest(bundle: Bundle) -> str:

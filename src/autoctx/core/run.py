@@ -277,6 +277,10 @@ class Progress:
         return "" if self.seconds_left is None else f"up to {duration(self.seconds_left)} left"
 
 
+FEWEST_FOR_A_PACE = 20
+"""Rollouts. The first few to end say little, since as many again are under way and not yet counted."""
+
+
 @dataclass
 class Pace:
     """Where a run is heading. The run writes it as it goes."""
@@ -295,10 +299,11 @@ class Pace:
             ends.append(("generations", generations))
         start, used = self.start or now, now.used
         moved = {name: used[name] - before for name, before in start.used.items()}
+        paced = moved["generations"] > 0 or moved["max_rollouts"] >= FEWEST_FOR_A_PACE
         times = [
             (now.seconds - start.seconds) * max(end - used[name], 0) / moved[name]
             for name, end in ends
-            if moved[name] > 0
+            if moved[name] > 0 and (paced or name == "max_minutes")
         ]
         shares = [min(used[name] / end, 1.0) for name, end in ends if end and (used[name] or not times)]
         return Progress(

@@ -103,7 +103,7 @@ def _change(db: Database, result: RunResult) -> list[Line]:
         *[Line(gloss)] * (old.of("precedent") != new.of("precedent")),
         *(Line(line, _colour(line), verbatim=True) for line in lines),
         *map(Line, changed_answers(before, after)),
-        *(Line(text, "yellow") for text in changed_form(before, after, result)),
+        *(Line(text, "yellow") for text in changed_form(before, after, result.scenario, result.in_service)),
     ]
 
 
@@ -224,7 +224,7 @@ def changed_answers(before: Attempts, after: Attempts) -> list[str]:
     return [heading, *quoted] if quoted else []
 
 
-def changed_form(before: Attempts, after: Attempts, result: RunResult) -> list[str]:
+def changed_form(before: Attempts, after: Attempts, scenario: str, served: bool) -> list[str]:
     """Say when right replies have come to hold more than the answer, since code may read it bare."""
 
     def right(attempts: Attempts) -> tuple[list[str], list[str]]:
@@ -239,11 +239,11 @@ def changed_form(before: Attempts, after: Attempts, result: RunResult) -> list[s
         return []
     (shown,) = redact_all([min(more, key=len)])
     # Otherwise the next winner would have to beat only this one, which that scorer fails.
-    undo = f"undo this with `autoctx rollback {shlex.quote(result.scenario)}`, and "
+    undo = f"undo this with `autoctx rollback {shlex.quote(scenario)}`, and "
     sample = brief(shown.replace("\n", r"\n"), 80)
     return [
         f'Replies now hold more than the answer, as in "{sample}". The scorer accepts that. '
-        f"If your code needs the answer alone, {undo * result.in_service}run again with --scorer strict."
+        f"If your code needs the answer alone, {undo * served}run again with --scorer strict."
     ]
 
 
