@@ -3,6 +3,7 @@
 import re
 import signal
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -12,7 +13,7 @@ from support import command_agent, open_ledger, rows, write_csv
 
 from autoctx.cli import display
 from autoctx.core.model import Caps, Charge
-from autoctx.core.run import Event, Pace, Position
+from autoctx.core.run import Event, Generation, Pace, Position
 from autoctx.store.claims import Result
 
 HOSTILE = "[blink]x[/nothing] :smile: \x1b]0;title\x07"
@@ -53,6 +54,14 @@ def test_the_first_few_rollouts_give_no_time_left_unless_time_is_the_cap():
     early = pace.progress(now, Caps(max_rollouts=200), None)
     assert (early.share, early.seconds_left) == (0.005, None)
     assert pace.progress(now, Caps(max_rollouts=200, max_minutes=5), None).seconds_left == 240
+
+
+def test_a_generations_line_marks_an_estimate_and_says_why_a_lower_score_is_kept():
+    row = Generation("r", 2, "p", "c", "trim", "drop it", "advance", "why", 0.8, 0.5, 1, 0, 4, 1, 10, "", [])
+    assert row.headline == "gen 2: score 0.50 -> 0.80 on 10 cases, kept: drop it"
+    lower = replace(row, mean_score=0.48, replayed=True)
+    assert lower.headline == "gen 2: score 0.50 -> about 0.48, kept: drop it (why)"
+    assert replace(lower, gate_decision="rollback").headline.endswith("rolled back: drop it")
 
 
 def test_money_that_a_call_in_flight_has_only_reserved_is_not_shown_as_spent(here):

@@ -228,7 +228,8 @@ class Generation:
         if self.child is None:
             return f"{start}, {self.reason}"
         kept = "kept" if self.gate_decision == "advance" else "rolled back"
-        return f"{start}, {kept}: {self.change}"
+        fell = kept == "kept" and (self.mean_score or 0) < (self.parent_score or 0) and not self.figures
+        return f"{start}, {kept}: {self.change}" + f" ({self.reason})" * fell
 
 
 @dataclass(frozen=True)
