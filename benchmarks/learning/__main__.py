@@ -31,8 +31,10 @@ def measure(method: str, setup: Setup) -> dict:
 
 
 def interval(values: list[float], sign: str = "") -> str:
+    """Return the mean of scores, or with a `sign` of their differences, and its 95% interval."""
     mean, half = fmean(values), 1.96 * stdev(values) / math.sqrt(len(values))
-    return f"{mean:{sign}.3f} ({mean - half:{sign}.3f} to {mean + half:{sign}.3f})"
+    low, high = max(mean - half, -1 if sign else 0), min(mean + half, 1)
+    return f"{mean:{sign}.3f} ({low:{sign}.3f} to {high:{sign}.3f})"
 
 
 def table(results: dict[str, dict]) -> str:
