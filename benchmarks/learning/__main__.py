@@ -85,7 +85,9 @@ def main(
     for method in methods or METHODS:
         files.write_json(folder / f"{method}.json", measure(method, setup))
     kept = {method: folder / f"{method}.json" for method in METHODS}
-    print(table({method: json.loads(path.read_bytes()) for method, path in kept.items() if path.exists()}))
+    results = {method: json.loads(path.read_bytes()) for method, path in kept.items() if path.exists()}
+    rows = len(setup.task.test)  # a result of another --test-rows cannot be paired with these
+    print(table({method: found for method, found in results.items() if len(found["scores"]) == rows}))
 
 
 if __name__ == "__main__":
