@@ -65,7 +65,9 @@ def test_only_a_later_contender_that_is_worse_than_the_first_named_exits_3(cli):
     flags = ("--agent", "toy:advised", "--fail-if-worse", *FLAGS)
     shown = cli("compare", write_csv(rows(32)), "good.md", "plain.md", *flags, code=3).stdout
     assert "plain.md is clearly worse than good.md, by 0.500 (worse on 16, better on 0, of 32)." in shown
-    assert junit() == ("failure", {"failure": 16, "passed": 16})
+    assert junit() == ("failure", {"failure": 16, "passed": 16}) and "add --markdown" not in shown
+    unreported = cli("compare", "data.csv", "good.md", "plain.md", *flags[:3], code=3).stdout
+    assert unreported.endswith("To see the answers that fell short, add --markdown FILE.\n")
     shown = cli("compare", "data.csv", "plain.md", "good.md", "wordy.md", *flags).stdout.splitlines()
     assert re.match(r"plain.md .*\ngood.md .* \+0.500 .* better\nwordy.md .*", "\n".join(shown[1:]))
     assert junit() == ("passed", {"skipped": 16, "passed": 16})

@@ -26,8 +26,9 @@ reports = common.together(
 )
 
 
-def finish(found: "Measurement", as_json: bool, lines: list[str]) -> None:
-    show(as_json, found, lines)
+def finish(found: "Measurement", as_json: bool, lines: list[str], options: dict[str, Any]) -> None:
+    unreported = found.guard == "failed" and not (options.get("markdown") or options.get("junit"))
+    show(as_json, found, lines + ["To see the answers that fell short, add --markdown FILE."] * unreported)
     if found.guard == "failed":
         raise Exit(GUARD_FAILED)
     if found.guard == "undecided":
@@ -54,7 +55,7 @@ def evaluate(scenario: str, as_json: bool, **options: Any) -> None:
     SCENARIO may be a data file that has never been run. All its rows are then scored.
     """
     found = watched(autoctx.evaluate, scenario, **options)
-    finish(found, as_json, found.lines())
+    finish(found, as_json, found.lines(), options)
 
 
 @app.command()
@@ -85,7 +86,7 @@ def compare(scenario: str, contenders: tuple[str, ...], as_json: bool, **options
     With --repo and no contenders, it tries the repository's AGENTS.md against none at all.
     """
     found = watched(autoctx.compare, scenario, *contenders, **options)
-    finish(found, as_json, found.lines(against_none=not contenders))
+    finish(found, as_json, found.lines(against_none=not contenders), options)
 
 
 @app.command()

@@ -220,7 +220,8 @@ def changed_answers(before: Attempts, after: Attempts) -> list[str]:
     quoted = [*_quoted("now right", mended, SHOWN_MENDED), *_quoted("now wrong", broken, SHOWN_BROKEN)]
     counted = f"{len(mended)} went from wrong to right and {len(broken)} from right to wrong"
     some = ", such as" * (len(mended) > SHOWN_MENDED or len(broken) > SHOWN_BROKEN)
-    heading = f"Of {count(len(both), 'learn case')} that both versions answered, {counted}{some}:"
+    met = f"{count(len(both), 'learn case')} that both versions answered during the generations"
+    heading = f"Of {met}, {counted}{some}:"
     return [heading, *quoted] if quoted else []
 
 

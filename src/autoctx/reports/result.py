@@ -278,7 +278,7 @@ class RunResult(Tabular):
             steps.append(f"Use it, with {what}: autoctx.answer({self.scenario!r}, INPUT{agent}).")
         elif self.in_service:
             query, keyword = (" --query INPUT", ", query=INPUT") if self.loads_by_query else ("", "")
-            purpose = "Or have your code fetch it, with any examples" if self.diff else "Use it"
+            purpose = "Or have your code fetch it" if self.diff else "Use it"
             steps.append(
                 f"{purpose}: autoctx context {name}{query}, "
                 f"or in Python autoctx.load_context({self.scenario!r}{keyword})."

@@ -15,7 +15,7 @@ from autoctx_runtime.text import count, digest, tokens
 Ranking = Literal["agreeing", "contrasting", "nearest"]
 _CHOSEN = {
     "agreeing": "with the likeliest answer",
-    "contrasting": "shared among its likeliest answers",
+    "contrasting": "with different likely answers",
     "nearest": "closest to it",
 }
 RANKINGS: tuple[Ranking, ...] = get_args(Ranking)
