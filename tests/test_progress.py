@@ -127,10 +127,13 @@ def test_on_a_terminal_the_bar_moves_within_a_generation_and_is_gone_after_ctrl_
     flags = ["--price", "small=100/100", "--max-usd", "50", "--run-id", "r", "--expected", HOSTILE]
     assert cli.json("list") == []  # the first command is slow, and a call that is held back could time out
     with terminal("run", data, *flags) as shown:
-        shown.sees("3 rollouts, $0.0330 of $50, up to")
+        shown.sees("3 rollouts, $0.0330 of $50")
         assert cli.json("status", "r")["generations"] == []
         turns.release()
-        shown.sees("4 rollouts, $0.0440 of $50, up to")
+        shown.sees("4 rollouts, $0.0440 of $50")
+        turns.release(17)
+        shown.sees("21 rollouts, $")
+        shown.sees("of $50, up to")
         shown.process.send_signal(signal.SIGINT)
         shown.sees("Finishing the calls in flight")
         turns.release(100)

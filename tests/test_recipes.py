@@ -44,10 +44,11 @@ def test_a_proposer_that_calls_a_model_is_one_module_and_a_template(workspace, m
     model.roles["coach"] = lambda seen: Say(
         json.dumps({"lessons": ["Check the topic first."] * ("Write the checks" in seen.text)})
     )
-    printed = command("run", write_csv(rows()), "--gens", "6")
+    printed = command("run", write_csv(rows()), "--gens", "6", "--run-id", "r")
 
     assert files == ["tasks/checklist.py", "search/prompts/checklist.jinja"]
-    assert re.search(r"Check the topic first.*\(checklist\)", printed), printed
+    turn = re.search(r"gen (\d+): .*Check the topic first", printed)
+    assert turn and "proposed by checklist" in command("show", "r", "--generation", turn[1]), printed
     assert any("<failures>" in seen.text and "Write the checks" in seen.text for seen in model.of("coach"))
 
 
