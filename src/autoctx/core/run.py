@@ -227,9 +227,10 @@ class Generation:
         start = f"gen {self.generation_index}: {self.figures or f'score {score(self.parent_score)}{child}'}"
         if self.child is None:
             return f"{start}, {self.reason}"
-        kept = "kept" if self.gate_decision == "advance" else "rolled back"
-        fell = kept == "kept" and (self.mean_score or 0) < (self.parent_score or 0) and not self.figures
-        return f"{start}, {kept}: {self.change}" + f" ({self.reason})" * fell
+        if self.gate_decision != "advance":
+            return f"{start}, rolled back: {self.change}"
+        fell = not self.figures and (self.mean_score or 0) < (self.parent_score or 0)
+        return f"{start}, kept: {self.change}" + f" ({self.reason})" * fell
 
 
 @dataclass(frozen=True)
