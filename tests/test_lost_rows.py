@@ -160,6 +160,25 @@ def test_rows_that_only_resemble_those_are_kept(row):
     assert read(saved("a.csv", delimited([HEADER, *given]))) == ([Case(*row) for row in given], "")
 
 
+def rated(rows):
+    found = table.read_table(saved("a.csv", delimited([["quality", "price", "stars"], *rows])), [])
+    return [cells for _, cells in found.rows]
+
+
+@pytest.mark.parametrize("word", ["average", "Total"])
+@pytest.mark.parametrize("order", [list, sorted])
+def test_a_label_that_is_spelled_like_a_total_is_kept_in_every_row(word, order):
+    given = order([["good", "poor", word][i % 3], f"${100 + i * i}", str(i % 7)] for i in range(60))
+    assert rated(given) == given
+
+
+def test_subtotals_and_a_last_average_are_left_out_of_a_table_of_numbers():
+    parts = [[[f"item {i}", str(500 + i * i), str(i % 5)] for i in range(at, at + 9)] for at in (0, 9, 18)]
+    sums = [["Total", *(f"{sum(int(row[i]) for row in part):,}" for i in (1, 2))] for part in parts]
+    given = [row for part, total in zip(parts, sums, strict=True) for row in (*part, total)]
+    assert rated([*given, ["Average", "729.7", "1.9"]]) == [row for part in parts for row in part]
+
+
 @pytest.mark.parametrize(
     ("row", "cause"),
     [

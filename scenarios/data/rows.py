@@ -24,18 +24,15 @@ from autoctx.core.text import brief
 from autoctx.scenarios.agent_options import JUDGE, DataOptions
 from autoctx.scenarios.data import labels
 from autoctx.scenarios.data.layouts import CellReader
-from autoctx.scenarios.data.table import (
+from autoctx.scenarios.data.strays import (
     ERROR,
-    LAST_REPLY,
     MISSING,
-    Columns,
-    Table,
     lone_answers,
     numbered,
     refuse_footer,
     refuse_missing,
-    replying,
 )
+from autoctx.scenarios.data.table import LAST_REPLY, Columns, Table, replying
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import UNSPACED, count, encodable, hashes_in, normalise, without_paths
 

@@ -1,12 +1,12 @@
 """A data file as a table of text, and which of its columns is which.
 
-No cell is ever taken for a number, a date or a missing value. Repeated headers, totals and footers are found,
-and a column is chosen only when there is one reading.
+No cell is ever taken for a number, a date or a missing value, and a column is chosen only when there is one
+reading.
 """
 
 import re
 from collections import Counter
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from itertools import pairwise, takewhile, zip_longest
 from pathlib import Path
@@ -28,134 +28,9 @@ from autoctx.scenarios.data.formats import (
     is_named,
     names_in,
 )
+from autoctx.scenarios.data.strays import data_rows
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import count, normalise
-
-TOTAL = re.compile(
-    r"(?i)\W*(?:(?:grand|sub|overall)[ -]?)?(?:total(?:s|e|es|t)?|totaal|sum|summe|suma|somme|count|average|"
-    r"gesamt\w*|ergebnis|razem|toplam|итого|всего|合計|合计|總計|总计|総計|小計|합계|कुल|รวม|المجموع)"
-    r"(?: (?:rows|count|général|general|geral))?[\W\d]*"
-)
-AMOUNT = re.compile(r"\W{0,3}\d[\d\WT]{0,30}(?:[^\W\d]{1,12}\W?)?")
-"""A number with any currency or unit, or a date."""
-ERROR = re.compile(
-    r"#(?:N/A|NV|N/D|N/B|Н/Д|NULL!|DIV/0!|VALUE!|WERT!|VALEUR!|REF!|BEZUG!|NAME\?|NOM\?|NUM!|ZAHL!|SPILL!|"  # noqa: RUF001
-    r"CALC!|FIELD!|BLOCKED!|CONNECT!|BUSY!|UNKNOWN!|GETTING_DATA|ERROR!|¡\w+!|¿\w+\?)|Err:\d{3}"
-)
-"""What spreadsheets show for a formula that failed."""
-MISSING = re.compile(rf"{ERROR.pattern}|#{{4,}}|nan|NaN|NaT|<NA>|\\N|\[object Object\]")
-"""And what programs write in place of a value. `NA`, `none` and `null` can be labels."""
-SHORT = 40
-"""Characters that a cell of a header or a total has at most."""
-MOST_NAMED = 5
-Cell = tuple[int, str]
-"""With its row's number."""
-
-
-def numbered(numbers: Sequence[int]) -> str:
-    """Name some rows, for instance "rows 3, 9"."""
-    more = f" and {len(numbers) - MOST_NAMED:,} more" if len(numbers) > MOST_NAMED else ""
-    return f"row{'s' * (len(numbers) > 1)} {', '.join(map(str, numbers[:MOST_NAMED]))}{more}"
-
-
-def data_rows(name: str, header: list[str], rows: list[Row]) -> tuple[list[Row], list[str]]:
-    """Return the rows without repeated headers and totals, and a note on each kind that was left out."""
-    kinds = {"repeated header": _headers(name, header, rows), "total": _totals(rows)}
-    gone = {number for numbers in kinds.values() for number in numbers}
-    notes = [
-        f"Left out of {name}: {count(len(numbers), kind)} ({numbered(numbers)})."
-        for kind, numbers in kinds.items()
-        if numbers
-    ]
-    return [row for row in rows if row[0] not in gone], notes
-
-
-def _name(cell: str) -> str:
-    """Normalise a header's cell.
-
-    Joined files leave a byte-order mark before each header, and so its quotes.
-    """
-    return normalise(cell.strip('\ufeff" '))
-
-
-def _headers(name: str, header: list[str], rows: list[Row]) -> list[int]:
-    names = [_name(column) for column in header if column != "column 1"]
-    found, partial = [], []
-    for number, cells in rows:
-        if max(map(len, cells)) > max(SHORT, *map(len, header)) + 3:
-            continue
-        if (said := [*filter(None, map(_name, cells))]) == names:
-            found.append(number)
-        elif not set(said).isdisjoint(names):
-            partial.append((number, cells, set(said)))
-    # A label or an input may be spelled like its column, but then the rest of its row is like the others.
-    columns = [Counter(map(_name, column)) for column in zip(*(c for _, c in rows), strict=True) if partial]
-    labelled = any(2 * len(column) <= len(rows) for column in columns)
-    for number, cells, said_names in partial:
-        alone = all(column[_name(cell)] == 1 for column, cell in zip(columns, cells, strict=True) if cell)
-        if len(said_names.intersection(names)) > 1 + (not alone) or (alone and labelled):
-            raise InputError(
-                f"Row {number} of {name} looks like a second header, with other columns than the first: "
-                f"{brief(', '.join(cells))}. Give all rows the same columns, and remove that row."
-            )
-    return found
-
-
-def _totals(rows: list[Row]) -> list[int]:
-    """Find rows of totals: a word such as Total, beside only numbers that are unusual in their columns."""
-    suspects = []
-    for number, cells in rows:
-        filled = [(i, cell.strip()) for i, cell in enumerate(cells) if cell.strip()]
-        if not (filled and len(filled[0][1]) < SHORT and TOTAL.fullmatch(filled[0][1])):
-            continue
-        amounts = [(i, cell) for i, cell in filled[1:] if len(cell) < SHORT and AMOUNT.fullmatch(cell)]
-        words = [cell for i, cell in filled if (i, cell) not in amounts]
-        # With no number, "total,total" is a row of a dictionary.
-        if len(cells) > 1 and (all(map(TOTAL.fullmatch, words)) if amounts else len(words) == 1):
-            suspects.append((number, amounts))
-    left, wanted = {number for number, _ in suspects}, {pair for _, pairs in suspects for pair in pairs}
-    others = (cells for number, cells in rows if wanted and number not in left)
-    times = Counter(pair for cells in others for pair in enumerate(cells) if pair in wanted)
-    return [number for number, pairs in suspects if not pairs or any(times[pair] < 3 for pair in pairs)]
-
-
-def refuse_missing(name: str, column: str, cells: Sequence[Cell], missing: re.Pattern[str]) -> None:
-    if found := [(number, cell) for number, cell in cells if missing.fullmatch(cell)]:
-        (number, cell), others = found[0], [number for number, _ in found[1:]]
-        raise InputError(
-            f"Row {number} of {name} has {cell!r} in {column!r}, which stands for an error or a "
-            "missing value. Fill it in or remove the row."
-            + (f" The same goes for {numbered(others)}." if others else "")
-        )
-
-
-def _lone(answers: Sequence[Cell]) -> list[Cell]:
-    """Return the answers that only one row has, if the others are labels."""
-    times = Counter(answer.casefold() for _, answer in answers)
-    lone = [(number, answer) for number, answer in answers if times[answer.casefold()] == 1]
-    return lone if len(lone) <= max(len(answers) // 20, min(len(answers) // 10, 3)) else []
-
-
-def refuse_footer(name: str, column: str, answers: Sequence[Cell]) -> None:
-    """Refuse last rows that have a number or a date of their own, under labels that are words."""
-    lone = set(_lone(answers))
-    footer = [cell for cell in takewhile(lone.__contains__, reversed(answers)) if AMOUNT.fullmatch(cell[1])]
-    if footer and not any(AMOUNT.fullmatch(cell[1]) for cell in answers if cell not in lone):
-        number, answer = footer[-1]
-        raise InputError(
-            f"Row {number} of {name} looks like a footer: it has {brief(answer, 40)!r} in {column!r}, where "
-            "the rows above have words. Remove it, or move it up if it is data."
-        )
-
-
-def lone_answers(name: str, answers: Sequence[Cell]) -> list[str]:
-    """Return a note on the labels that may be slips."""
-    if not (lone := _lone(answers)):
-        return []
-    named = ", ".join(f"{brief(answer, 40)!r} (row {number})" for number, answer in lone[:MOST_NAMED])
-    more = f" and {len(lone) - MOST_NAMED:,} more" if len(lone) > MOST_NAMED else ""
-    return [f"Check these answers, each of which only one row of {name} has: {named}{more}."]
-
 
 SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 MOST_NOTES = 20
