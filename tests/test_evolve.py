@@ -149,7 +149,7 @@ def test_an_honest_edit_is_not(line):
     ("output", "value"), [("val_loss: 9\nloss: 1.5e-3", 0.0015), ('{"loss": -2}', -2), ("loss=.5.", 0.5)]
 )
 def test_the_metric_is_read_as_programs_print_it(output, value):
-    assert program.read("loss", output) == value
+    assert program.read("loss", output).value == value
 
 
 @pytest.mark.parametrize("output", ["", "loss: 1\nloss: 2", "loss: nan", "loss: 1,234"])
@@ -204,7 +204,32 @@ def test_a_change_to_data_that_the_program_names_starts_a_new_epoch(here, file, 
     ],
 )
 def test_a_metric_is_read_with_its_unit(printed, value):
-    assert program.read("time", f"time: {printed}\n") == pytest.approx(value)
+    assert program.read("time", f"time: {printed}\n").value == pytest.approx(value)
+
+
+@pytest.mark.parametrize(
+    ("one", "other", "refused"),
+    [
+        ("950M", "1.2B", True),
+        ("950 Mbps", "1.2 Gbps", True),
+        ("900 Hz", "1.1 kHz", True),
+        ("950ms", "1.2s", False),
+        ("512B", "1.2KB", False),
+        ("950", "1.2k", False),
+        ("1 error", "2 errors", False),
+    ],
+)
+def test_two_sizes_of_an_unknown_unit_are_never_compared(one, other, refused):
+    assert program.are_scales(*(program.read("n", f"n: {text}").unit for text in (one, other))) == refused
+
+
+@pytest.mark.long
+def test_a_program_that_changes_its_unit_ends_the_run(cli):
+    region = "# EVOLVE-START\nN = 1\n# EVOLVE-END\n"
+    Path("p.py").write_text(f"import sys\n{region}print('n:', '950M' if sys.argv[1] == '1' else '1.2B')")
+    command = f"{sys.executable} -S p.py {{seed}}"
+    result = cli("evolve", "p.py", "--command", command, "--metric", "n", "--maximize", "--gens", 1, code=2)
+    assert "every value in one unit" in result.stderr
 
 
 def test_without_a_sandbox_nothing_is_written_through_to_the_users_files(here):
@@ -230,4 +255,4 @@ def test_an_installed_project_is_imported_from_the_copy(here, monkeypatch):
     command = f"{sys.executable} bench.py"
     options = program.ProgramOptions("src/algo.py", start, command, "n", False, "", 60, 1, 1.05, False, "")
     with closing(program.ProgramStudy(options, Workspace())) as opened:
-        assert opened._experiment(start.replace("1", "2"), "1", 60) == 2
+        assert opened._experiment(start.replace("1", "2"), "1", 60).value == 2

@@ -38,7 +38,7 @@ REPORTING = re.compile(
 )
 
 
-READING = 2
+READING = 3
 """Part of the epoch. Raise it when the same output comes to give another number."""
 SECONDS = {"n": 1e-9, "u": 1e-6, "\u00b5": 1e-6, "\u03bc": 1e-6, "m": 1e-3, "": 1.0}
 SECONDS = {prefix + word: size for prefix, size in SECONDS.items() for word in ("s", "sec", "secs")}
@@ -69,7 +69,21 @@ def _with_unit(text: str) -> float | None:
     return total
 
 
-def read(name: str, output: str) -> float:
+@dataclass(frozen=True)
+class Reading:
+    value: float
+    unit: str
+    """The word after the number, if there is one."""
+
+
+def are_scales(one: str, other: str) -> bool:
+    """Return whether two units are sizes of one that `read` does not convert, such as Mbps and Gbps."""
+    known = {one, other} <= SIZES.keys() | SECONDS.keys() or one[-1:] == other[-1:] == "B"
+    stems = {re.sub("^[nu\u00b5\u03bcmkKMGTPB]", "", unit) for unit in (one, other)}
+    return bool(one and other) and one != other and not known and len(stems) == 1
+
+
+def read(name: str, output: str) -> Reading:
     """Read the metric from a program's output, with a time in seconds and a size in bytes.
 
     Only one mention may give a value, or an edit could print a better one beside the real one.
@@ -81,8 +95,9 @@ def read(name: str, output: str) -> float:
         raise CallError(f"printed `{name}: NUMBER` {times}, and it must do so exactly once")
     if not math.isfinite(value := float(found[0][1])):
         raise CallError(f"printed {name}: {found[0][1]}")
-    scaled = _with_unit(output[found[0].start(1) :].lstrip("+-"))
-    return value if scaled is None else math.copysign(scaled, value)
+    printed = output[found[0].start(1) :].lstrip("+-")
+    scaled, amount = _with_unit(printed), AMOUNT.match(printed)
+    return Reading(value if scaled is None else math.copysign(scaled, value), amount[2] if amount else "")
 
 
 def check_edit(name: str, start: str, source: str, python: bool) -> None:
@@ -179,7 +194,7 @@ class ProgramStudy(Study):
             raise InputError(f"{options.file} is not in {workspace.root}. Put it back to go on.")
         self._argv = Command(options.command, Processes(workspace.root, self._environ)).argv
         self._project = Project(workspace, options.file, options.command, options.sandbox and can_sandbox())
-        self._running = set[Processes]()
+        self._running, self._units = set[Processes](), set[str]()
 
     @property
     def epoch(self) -> str:
@@ -201,20 +216,30 @@ class ProgramStudy(Study):
         call = Call(
             digest("experiment", self.epoch, source, seed),
             "rollout",
-            float,
+            Reading,
             charge,
             lambda seconds: (self._experiment(source, seed, seconds), charge),
             self.options.timeout,
         )
         try:
-            value = models.ledger.call(call)
+            reading = models.ledger.call(call)
         except CallError as error:
             if source == self.start and int(seed) <= self.options.seeds:
                 raise InputError(f"Before any edit, the command {brief(str(error), 700)}") from None
             return Outcome(0.0, feedback=f"it {error}")
+        self._require_one_scale(reading.unit)
+        value = reading.value
         return Outcome(self.scale.score(value), repr(value), f"{self.options.metric} {value:.6g}")
 
-    def _experiment(self, source: str, seed: str, seconds: float) -> float:
+    def _require_one_scale(self, unit: str) -> None:
+        self._units.add(unit)
+        if other := next((other for other in self._units.copy() if are_scales(other, unit)), None):
+            raise InputError(
+                f"The command printed {self.options.metric} in {other} and in {unit}, which autoctx cannot "
+                "convert. Have it print every value in one unit."
+            )
+
+    def _experiment(self, source: str, seed: str, seconds: float) -> Reading:
         cache = {"TRITON_CACHE_DIR": str(Path(tempfile.gettempdir(), "autoctx-triton"))}
         environ = cache | self._environ | {f"{PREFIX}SEED": seed}
         with (
