@@ -102,6 +102,10 @@ class AgentScenario(Scenario):
             if self._sightings and not outcome.error:
                 self._sightings.note(outcome.reached)
 
+    def charge_loading(self, models: Models) -> None:
+        if self._program:
+            self._program.startup.bill.settle(models.ledger.accounts)
+
     def _open(self, functions: Functions) -> None:
         """Set up the scorer."""
 

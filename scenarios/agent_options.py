@@ -9,6 +9,7 @@ from autoctx.core.judge import Panel, Rubric
 from autoctx.core.model import Route
 from autoctx.core.options import Examples
 from autoctx.core.prompts import PromptFile
+from autoctx.gateway.billing import ImportBill
 from autoctx.scenarios.data.table import Columns
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.text import digest
@@ -107,8 +108,8 @@ class Functions:
     scorer: Callable[..., object] | None = None
     seconds: float = math.inf
     """What --max-minutes leaves for loading those that are named instead."""
-    max_usd: float | None = None
-    """And the cap on what they may spend as they load."""
+    bill: ImportBill = field(default_factory=ImportBill, compare=False)
+    """What they spend as they load, and the cap on that."""
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,6 @@ from autoctx.executors.programs import (
 )
 from autoctx.executors.user_code import Command, GivenFunction, NamedFunction, names_function
 from autoctx.executors.worker import Arguments, Parameter
-from autoctx.gateway.billing import Billing
 from autoctx.gateway.server import Entrance, Gateway, Handler, Service, services_of
 from autoctx.gateway.session import Startup
 from autoctx.scenarios.agent_options import Answer, DataOptions, Functions
@@ -130,8 +129,8 @@ class AgentProgram:
         self._name, self._processes = options.agent or "", processes
         self._layout = options.columns.layout
         self.gateway = Gateway(gateway_services(options, settings), settings.environ)
-        billing = Billing(functions.max_usd, covered=options.usd_per_rollout is not None)
-        self.startup = Startup(self.gateway, billing, options.prices)
+        covered = options.usd_per_rollout is not None
+        self.startup = Startup(self.gateway, functions.bill, options.prices, covered=covered)
         self._workers: dict[str, Entrance] = {}
         self.program: Program | None = None
         """None for a URL."""

@@ -245,6 +245,9 @@ class Scenario(ABC):
     def observe(self, outcomes: Sequence[Outcome]) -> None:  # noqa: B027
         """Take note of rollouts that other processes have played."""
 
+    def charge_loading(self, models: Models) -> None:  # noqa: B027
+        """Charge a run with what was spent while the scenario was opened."""
+
     def answer_parts(self, case: Case) -> list[tuple[str, str]]:
         """Return the fields and values of the expected answer, none of which a winner may ruin."""
         return []

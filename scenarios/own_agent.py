@@ -176,7 +176,7 @@ class OwnAgent:
         ]
         swaps, prices = self._swaps(bundle), self.options.prices
         rollout = Rollout(case, given or [case.input], Context(bundle), swaps, scope, prices, billing)
-        self._program.startup.settle(models.ledger)
+        self._program.startup.bill.settle(models.ledger.accounts)
 
         def send(seconds: float) -> tuple[Answer, Charge]:
             if self._uncapped:

@@ -18,8 +18,9 @@ from autoctx.core.model import Caps, Charge
 from autoctx.core.run import Definition
 from autoctx.core.workspace import Workspace
 from autoctx.executors.hosts import Done, Job
+from autoctx.gateway.billing import ImportBill
 from autoctx.ledger.jobs import JobResults, Jobs
-from autoctx.ledger.ledger import Ledger
+from autoctx.ledger.ledger import Claims, Ledger
 from autoctx.ledger.models import Models
 from autoctx.ledger.remote import MemoryAccounts
 from autoctx.scenarios.agent import AgentScenario
@@ -59,11 +60,15 @@ class Rollouts:
         placed = [(places[bundle], case) for bundle, case in turns]
         return cls(VERSION, definition, epoch, caps, concurrency, max_retries, [*places], placed)
 
-    def open(self, workspace: Workspace) -> Scenario:
-        """Open the scenario as this machine has it, which must be the run's."""
+    def open(self, workspace: Workspace, accounts: Claims, max_usd: float | None) -> Scenario:
+        """Open the scenario as this machine has it, which must be the run's. That may cost `max_usd`."""
         if self.version != VERSION:
             raise InputError(f"it has autoctx {VERSION}, and the run {self.version}. Install the same.")
-        scenario = open_scenario(self.definition, workspace, Functions(max_usd=self.caps.max_usd))
+        bill = ImportBill(max_usd)
+        try:
+            scenario = open_scenario(self.definition, workspace, Functions(bill=bill))
+        finally:
+            bill.settle(accounts)
         if scenario.epoch != self.epoch:
             scenario.close()
             raise InputError(
@@ -92,7 +97,7 @@ def play_order(order: Order) -> JobResults:
     accounts = MemoryAccounts(rollouts.caps, order.known.get, order.rates)
     models = Models(Ledger(accounts, rollouts.concurrency, rollouts.max_retries), workspace.settings)
     try:
-        with closing(rollouts.open(workspace)) as scenario:
+        with closing(rollouts.open(workspace, accounts, rollouts.caps.max_usd)) as scenario:
             rollouts.play(scenario, models)
     except Halt as halt:
         ending = JobResults(halt=halt.reason)

@@ -19,9 +19,12 @@ from support import database, lesson, rows, wait_until, write_csv
 from vendor import TOKENS_IN, TOKENS_OUT, Vendor
 
 import autoctx
+from autoctx.core.workspace import Workspace
 from autoctx.gateway.apis import most_input_tokens
 from autoctx.gateway.substitution import Swap, Unplaceable, swapped
+from autoctx.runtime.start import RunEnvironment, start_run
 from autoctx.store import claims
+from autoctx.store.database import Database
 
 ROWS = rows(40)
 PROMPT = "Label the note.\n" + "".join(f"{lesson(topic)}\n" for topic in range(16))
@@ -473,9 +476,21 @@ def test_a_resumed_run_holds_calls_at_import_to_what_is_left_of_its_cap(vendor):
     options = {"price": PRICE, "concurrency": 1, "max_usd": 0.5}
     first = autoctx.improve(ROWS, agent="indexing:answer", run_id="r", gens=1, **options)
     assert 0.5 - first.spend.usd < 10 * CALL_USD
-    with pytest.raises(autoctx.InputError, match="while it is imported"):
-        autoctx.resume("r", gens=2)
-    assert len(vendor.requests) * CALL_USD <= 0.5 + 1e-9
+    cap = first.spend.usd + 8 * CALL_USD
+    for _ in range(3):
+        with pytest.raises(autoctx.InputError, match="while it is imported"):
+            autoctx.resume("r", gens=2, max_usd=cap)
+    assert first.spend.usd + CALL_USD <= len(vendor.requests) * CALL_USD <= cap + 1e-9
+    assert claims.total(Database.of(Workspace()), "r").usd == pytest.approx(len(vendor.requests) * CALL_USD)
+
+
+@pytest.mark.long
+def test_calls_at_import_are_charged_to_a_run_that_plays_no_rollout(vendor):
+    Path("indexing.py").write_text(IMPORTING)
+    options = {"agent": "indexing:answer", "price": PRICE, "run_id": "r"}
+    with start_run(RunEnvironment(Workspace()), ROWS, options):
+        pass
+    assert claims.total(Database.of(Workspace()), "r").usd == pytest.approx(10 * CALL_USD)
 
 
 def test_nothing_is_put_after_a_last_value_that_the_agent_may_have_added_the_input_to():

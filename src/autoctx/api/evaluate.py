@@ -205,6 +205,7 @@ class EvalSetup:
         """Start an evaluation on these cases. With `seen`, they can never be sealed afterwards."""
         prepared, config = self.prepared, configure(self.workspace, self.prepared, self.options)
         with metered_run(self.workspace, kind, config, prepared.scenario.epoch, listener) as (log, models):
+            prepared.scenario.charge_loading(models)
             if seen:
                 cases.mark_seen(log.db, (case.mark for case in played))
             runner = RolloutRunner(prepared.scenario, models, Viewer(prepared.learn + played), len(played))

@@ -2,6 +2,8 @@
 
 import json
 import re
+import threading
+import uuid
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -9,8 +11,10 @@ from autoctx.core.model import Charge, Route, Usage
 from autoctx.core.text import brief
 from autoctx.gateway import apis
 from autoctx.gateway.apis import Json, Reading
+from autoctx.ledger.ledger import Claims
 from autoctx.ledger.models import SMALL_SHARE
 from autoctx.providers import prices
+from autoctx.store.claims import IMPORT, Claim, Result
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import tokens
 
@@ -84,3 +88,34 @@ class Billing:
             unseen = reply.error or THINKS.search(route.model) or "reasoning_effort" in request
             usd = max(most, reserve.usd if unseen else 0.0)
         return usage, Charge(1, 0, usage.input_tokens, usage.output_tokens, usd)
+
+
+class ImportBill:
+    """What an agent spends while it is imported: held to the dollar cap here, and charged to a run later."""
+
+    def __init__(self, max_usd: float | None = None) -> None:
+        self.max_usd = max_usd
+        self._total = self._owed = Charge()
+        self._lock = threading.RLock()
+
+    def reserve(self, charge: Charge) -> None:
+        with self._lock:
+            if self.max_usd is not None and self._total.plus(charge).usd > self.max_usd:
+                raise InputError(
+                    "The model calls that your agent makes while it is imported would pass --max-usd. "
+                    f"They were stopped at ${self._total.usd:.2f}."
+                )
+            self.add(charge)
+
+    def add(self, charge: Charge) -> None:
+        with self._lock:
+            self._total, self._owed = self._total.plus(charge), self._owed.plus(charge)
+
+    def settle(self, accounts: Claims) -> None:
+        """Charge what has been spent since the last time."""
+        with self._lock:
+            owed, self._owed = self._owed, Charge()
+        if owed != Charge():
+            claim = accounts.claim(uuid.uuid4().hex, IMPORT, Charge())
+            assert isinstance(claim, Claim)
+            accounts.commit(Result(claim.number, claim.key, "retried", "", owed))

@@ -10,7 +10,6 @@ import json
 import re
 import threading
 import time
-import uuid
 from collections.abc import Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, replace
@@ -22,7 +21,7 @@ from autoctx.core.model import Charge, Route, Usage
 from autoctx.core.text import cut, storable
 from autoctx.gateway import apis
 from autoctx.gateway.apis import Json
-from autoctx.gateway.billing import Billing
+from autoctx.gateway.billing import Billing, ImportBill
 from autoctx.gateway.server import (
     Exchange,
     Gateway,
@@ -246,22 +245,17 @@ class Session:
             self.calls.append(ModelCall(request.route.model, request.prompts, (*new, *reply), error))
 
 
-PURPOSE = "import"
-OVER_THE_CAP = "The model calls that your agent makes while it is imported would pass --max-usd."
-
-
 class Startup:
     """Handles the model calls that a function makes while it is imported, as when it builds an index.
 
-    Its first worker starts before the run has a ledger. So these calls are held to the dollar cap here, and
-    charged with the first rollout. The other workers get the same replies for nothing.
+    Its first worker starts before the run has a ledger, so these calls go on a bill. The other workers get
+    the same replies for nothing.
     """
 
-    def __init__(self, gateway: Gateway, billing: Billing, prices: Prices) -> None:
-        self._gateway, self._billing, self._prices = gateway, billing, prices
+    def __init__(self, gateway: Gateway, bill: ImportBill, prices: Prices, *, covered: bool) -> None:
+        self._gateway, self.bill, self._prices = gateway, bill, prices
+        self._billing = Billing(bill.max_usd, covered)
         self._replies: dict[tuple[str, bytes], Relayed] = {}
-        self._total = self._owed = Charge()
-        self._lock = threading.Lock()
         self.refusal: InputError | None = None
 
     def __call__(self, exchange: Exchange) -> None:
@@ -274,33 +268,20 @@ class Startup:
     def _serve(self, exchange: Exchange) -> None:
         if (request := apis.model_request(exchange.method, exchange.path, exchange.body)) is None:
             if self._billing.is_unmetered(exchange.method, exchange.path):
-                self._add(Charge(calls=1, unpriced=int(not self._billing.covered)))
+                self.bill.add(Charge(calls=1, unpriced=int(not self._billing.covered)))
             return relay(self._gateway, exchange, exchange.body).finish()
         key = exchange.service.origin + exchange.target, exchange.body
         if kept := self._replies.get(key):
             return exchange.reply(200, [(b"content-type", kept.headers["content-type"].encode())], kept.body)
         route = route_at(exchange.service.url, str(request.get("model")), self._prices)
         reserve = self._billing.reserve(route, request, 0, not exchange.path.endswith("/embeddings"))
-        self._add(reserve, self._billing.max_usd)
+        self.bill.reserve(reserve)
         relayed = relay(self._gateway, exchange, exchange.body)
         if not relayed.fault:
             reply = apis.read_reply(relayed.body, is_stream(relayed.headers.get("content-type", "")))
             charge = self._billing.charge(route, request, reserve, reply, relayed.headers)[1]
-            self._add(charge.plus(reserve, -1))
+            self.bill.add(charge.plus(reserve, -1))
             self._replies |= {} if reply.error else {key: relayed}
         elif not relayed.may_be_billed:
-            self._add(Charge(1).plus(reserve, -1))
+            self.bill.add(Charge(1).plus(reserve, -1))
         return relayed.finish()
-
-    def _add(self, charge: Charge, cap: float | None = None) -> None:
-        with self._lock:
-            if cap is not None and self._total.plus(charge).usd > cap:
-                raise InputError(OVER_THE_CAP)
-            self._total, self._owed = self._total.plus(charge), self._owed.plus(charge)
-
-    def settle(self, ledger: Ledger) -> None:
-        """Charge what has been spent since the last time."""
-        with self._lock:
-            owed, self._owed = self._owed, Charge()
-        if owed != Charge() and isinstance(claim := ledger.claim(uuid.uuid4().hex, PURPOSE, Charge()), Claim):
-            ledger.accounts.commit(Result(claim.number, claim.key, "retried", "", owed))

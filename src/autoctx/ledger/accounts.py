@@ -20,7 +20,7 @@ from autoctx.core.model import Caps, Charge, Spend
 from autoctx.ledger.cache import InFlight, ResultCache
 from autoctx.providers.routing import spacing
 from autoctx.store import claims, journal, locks, runs
-from autoctx.store.claims import JOB, Claim, Result
+from autoctx.store.claims import IMPORT, JOB, Claim, Result
 from autoctx.store.database import Database
 from autoctx_runtime.errors import AutoctxError
 
@@ -61,6 +61,8 @@ class Overruns:
         Return a Halt if it would break a cap, or None if it has to wait for the calls that are `out`. Those
         may cost less than they reserved, and under a dollar cap the first of a purpose goes out alone.
         """
+        if wanted.purpose == IMPORT:
+            return wanted
         if caps.max_usd is not None and wanted.charge.calls and wanted.purpose != JOB:
             if wanted.purpose not in self._answered and any(c.purpose == wanted.purpose for c in out):
                 return None
@@ -321,7 +323,7 @@ class Accounts:
         for (entry, claim), costs, ours in zip(wanted, paid, marked, strict=True):
             if claim.key in known:
                 entry.reply = known[claim.key]
-            elif self.halted or self.seconds_left <= 0:
+            elif (self.halted or self.seconds_left <= 0) and claim.purpose != IMPORT:
                 entry.reply = Halt(self.halted or "max_minutes")
             elif costs and not ours:
                 entry.reply = POLL

@@ -55,6 +55,8 @@ class Batch:
     claim_server: str
     """The Dask queue on which the coordinator takes requests."""
     work: Rollouts
+    import_usd: float | None
+    """What the agent may spend while it is imported: one worker's share of what the run has left."""
 
 
 @dataclass(frozen=True)
@@ -74,8 +76,8 @@ def play_batch(order: str) -> str:
     batch = decode(Batch, order)
     try:
         workspace = Workspace()
-        scenario = _scenario(batch, workspace)
         with _accounts(batch) as accounts:
+            scenario = _scenario(batch, workspace, accounts)
             ledger = Ledger(accounts, batch.work.concurrency, batch.work.max_retries)
             found = batch.work.play(scenario, Models(ledger, workspace.settings, _clients))
         return encode(Played(found))
@@ -97,11 +99,11 @@ def close_batches(server: str) -> None:
         _clients.clear()
 
 
-def _scenario(batch: Batch, workspace: Workspace) -> Scenario:
+def _scenario(batch: Batch, workspace: Workspace, accounts: RemoteAccounts) -> Scenario:
     key = batch.claim_server, batch.work.epoch, batch.work.definition.name
     with _lock:
         if key not in _open:
-            _open[key] = batch.work.open(workspace)
+            _open[key] = batch.work.open(workspace, accounts, batch.import_usd)
         return _open[key]
 
 
@@ -193,16 +195,20 @@ class Coordinator:
             parts = [turns[start : start + size] for start in range(0, len(turns), size)]
             for first in range(0, len(parts), lanes):
                 wave = parts[first : first + lanes]
-                orders = [self._order(run, part, (width + i) // len(wave)) for i, part in enumerate(wave)]
+                importers = min(len(workers), len(wave))
+                orders = [
+                    self._order(run, part, (width + i) // len(wave), importers) for i, part in enumerate(wave)
+                ]
                 for order in orders:
                     stack.enter_context(self._claim_server.open_for(order.name, run.accounts))
                 found += _outcomes(self._await(run, [self._submit(order, workers) for order in orders]))
             return found
 
-    def _order(self, run: RunContext, turns: Turns, concurrency: int) -> Batch:
+    def _order(self, run: RunContext, turns: Turns, concurrency: int, importers: int) -> Batch:
         config, epoch, caps = run.config, run.scenario.epoch, run.accounts.caps
         rollouts = Rollouts.of(config.definition, epoch, turns, caps, concurrency, config.max_retries)
-        return Batch(uuid.uuid4().hex, self._name, rollouts)
+        share = caps.max_usd and max(0.0, caps.max_usd - run.accounts.total.usd) / importers
+        return Batch(uuid.uuid4().hex, self._name, rollouts, share)
 
     def _submit(self, order: Batch, workers: dict[str, int]) -> Any:
         """Submit a batch, as a Prefect task only where the workers can report to its server."""

@@ -19,7 +19,8 @@ from autoctx.core.options import ResumeOptions, RunOptions, checked
 from autoctx.core.run import Run, RunConfig, new_run_id, now, shown
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace, folder_name
-from autoctx.ledger.accounts import Stop
+from autoctx.gateway.billing import ImportBill
+from autoctx.ledger.accounts import Accounts, Stop
 from autoctx.ledger.models import check_room
 from autoctx.memory.provenance import stories
 from autoctx.reports.files import EventLog, Listener
@@ -39,6 +40,7 @@ from autoctx.runtime.context import Ending, RunContext, finish, is_suspension, o
 from autoctx.runtime.plan import make_plan
 from autoctx.runtime.sources.load import Prepared, Source, functions_of, prepare
 from autoctx.runtime.sources.spec import judged_task, revision_of
+from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.data import scorers
 from autoctx.scenarios.data.scenario import DataScenario
@@ -232,11 +234,7 @@ def resume_run(
         check_price(workspace.settings, config.definition, config.caps)
         if config.caps != stored.caps:
             check_new_caps(config.caps, stored.caps, claims.total(db, run_id))
-        if config.caps.max_usd is not None:  # for the calls that an agent makes while it is imported
-            functions = replace(
-                functions, max_usd=max(0.0, config.caps.max_usd - claims.total(db, run_id).usd)
-            )
-        with closing(open_scenario(config.definition, workspace, functions)) as scenario:
+        with closing(_reopened_scenario(env, db, run_id, config, functions)) as scenario:
             _reopen(db, run, config)
             log = EventLog(workspace, db, run_id, env.listener)
             doubt = claims.in_doubt(db, run_id, live=False)
@@ -252,6 +250,23 @@ def resume_run(
                 if unchanged:  # or its plan no longer holds
                     live.pace.rollouts = (runs.last_event(db, run_id, "run_started") or {}).get("rollouts")
                 yield live
+
+
+def _reopened_scenario(
+    env: RunEnvironment, db: Database, run_id: str, config: RunConfig, functions: Functions
+) -> Scenario:
+    """Open a stored run's scenario within what its cap has left.
+
+    An import that fails is charged too, or each try to resume could spend that much again.
+    """
+    cap = config.caps.max_usd
+    bill = ImportBill(cap and max(0.0, cap - claims.total(db, run_id).usd))
+    try:
+        return open_scenario(config.definition, env.workspace, replace(functions, bill=bill))
+    except BaseException:
+        with closing(Accounts(db, run_id, config.caps, env.started)) as accounts:
+            bill.settle(accounts)
+        raise
 
 
 def check_new_caps(caps: Caps, before: Caps, spent: Charge) -> None:
@@ -299,6 +314,7 @@ def _running(
     try:
         write_knowledge(log.workspace, log.db, config.definition.name)
         with spending(log, config, env.started, env.stop) as models:
+            scenario.charge_loading(models)
             run = RunContext(config, scenario, models, log)
             with nullcontext() if config.night else shown(run.progress):  # a night's runs take turns
                 yield run

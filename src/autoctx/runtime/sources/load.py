@@ -15,6 +15,7 @@ from autoctx.core.run import Definition
 from autoctx.core.settings import PREFIX
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gates.budget import Earlier, split
+from autoctx.gateway.billing import ImportBill
 from autoctx.providers import routing
 from autoctx.runtime.sources.data import AgentSource, Rows, load_data, refuse_unused, with_coding_agent
 from autoctx.runtime.sources.spec import as_saved, draw_of, find_spec, load_spec
@@ -60,7 +61,7 @@ def functions_of(options: Mapping[str, object]) -> Functions:
         agent if callable(agent) else None,
         scorer if callable(scorer) else None,
         seconds,
-        usd if isinstance(usd, int | float) else None,
+        ImportBill(usd if isinstance(usd, int | float) else None),
     )
 
 
