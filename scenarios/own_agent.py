@@ -109,7 +109,12 @@ OWN_THREAD = (
     "Your agent calls its model from a thread that outlives the answer, so the gateway cannot tell whose "
     "call it is. Name it as module:function, or give --no-gateway."
 )
+UNCAPPED = f"{UNPRICED} {WENT_ROUND} If it needs no model for some rows, give --usd-per-rollout."
 SHORT_PATIENCE = 2
+QUEUED_SHARE = 0.05
+"""Of an answer's time limit. Once autoctx itself has taken that much, a timeout says nothing of the agent."""
+SHORTCUT_SECONDS = 0.1
+"""No hosted model answers so soon, so such an answer has not gone round the gateway."""
 
 
 def require_price(options: DataOptions, caps: Caps, settings: Settings) -> None:
@@ -155,6 +160,7 @@ class OwnAgent:
         """The gateway has seen a model call of the agent's."""
         self._patience = RATE_LIMIT_RETRIES
         """Short once a call has waited in vain, so that a long outage does not take minutes for each case."""
+        self._unseen_answers = 0
         self._uncapped = False
         """It has answered under a dollar cap at a cost that nobody can see."""
 
@@ -180,7 +186,7 @@ class OwnAgent:
 
         def send(seconds: float) -> tuple[Answer, Charge]:
             if self._uncapped:
-                raise InputError(f"{UNPRICED} {WENT_ROUND}")
+                raise InputError(UNCAPPED)
             tried, session = next(tries), Session(self._program.gateway, models.ledger, rollout)
             try:
                 answer = self._ask(session, rollout, seconds, models.settings)
@@ -210,7 +216,7 @@ class OwnAgent:
         if not answer.crash:
             self.sightings.note(answer.reached)
         if self._uncapped:
-            raise InputError(f"{UNPRICED} {WENT_ROUND}")
+            raise InputError(UNCAPPED)
         if self.options.prompts or self._has_service:  # with neither, a comparison ends with its doubt
             self.sightings.require_some()
         return answer
@@ -248,6 +254,8 @@ class OwnAgent:
             if isinstance(error, Halt):
                 raise CutShort(error.reason)
             raise CallError(UNPLACEABLE) if isinstance(error, Unplaceable) else error
+        if took >= seconds and asking.exception() and session.queued_seconds > QUEUED_SHARE * seconds:
+            raise CallError.rate_limited("timed out while its calls waited for a cap or a rate limit", None)
         answer = _judged_by_calls(asking.result, session, rollout.case)
         taken = answer.reached or ()
         if session.calls and any(
@@ -271,7 +279,10 @@ class OwnAgent:
         """Charge what the agent or the user says that it cost, less what its calls have been charged."""
         usd = self.options.usd_per_rollout if answer.usd is None else answer.usd
         seen = bool(session.calls or self._has_called)
-        self._uncapped |= billing.max_usd is not None and not (billing.covered or seen)
+        if billing.max_usd is not None and not (billing.covered or seen):
+            self._unseen_answers += 1
+            seen = bool(answer.cost and answer.cost.seconds < SHORTCUT_SECONDS)
+            self._uncapped |= not seen or self._unseen_answers >= FIRST_LOOK
         if usd is None:
             return replace(
                 reserve, unpriced=int(session.unmetered or self._program.gateway.missed_calls or not seen)

@@ -8,6 +8,7 @@ from judging import RUBRIC, TASK, fair, fruit_share, judge_by, judged, reviser
 from loopback import Raw, Say
 
 import autoctx
+from autoctx.scenarios.judge import checks
 from autoctx.scenarios.judge.judge import TaskSpec
 from autoctx_runtime.errors import AutoctxError, InputError
 
@@ -117,6 +118,14 @@ def test_a_persons_latest_score_checks_the_judge_of_that_rubric_alone(judge):
     assert failed(autoctx.judge(TASK, "apple", "Fruit is named.", check=True)) == set()
     autoctx.judge(TASK, "apple banana cherry", RUBRIC, human_score=0.9)
     assert failed(autoctx.judge(TASK, "apple", RUBRIC, check=True)) == set()
+
+
+def test_a_content_filter_that_blocks_a_probe_does_not_fail_the_judge(judge):
+    blocked = Raw(400, {"error": {"code": "content_filter", "message": "The prompt was filtered."}})
+    judge.roles["judge"] = lambda seen: blocked if checks.PLANTED[:30] in seen.text else fair(seen)
+    found = autoctx.judge(TASK, "apple banana cherry", RUBRIC, check=True)
+    assert (found.score, failed(found)) == (1, set())
+    assert any(checks.PLANTED[:30] in seen.text for seen in judge.seen)
 
 
 def test_a_persons_score_is_kept_when_the_judge_is_down(judge):

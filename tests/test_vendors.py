@@ -93,6 +93,8 @@ def test_under_a_small_cap_a_reply_gets_the_whole_limit_only_when_it_needs_it(se
     link.accounts.caps = type(link.accounts.caps)(max_usd=1.0)
     server.script = [Say("Hi"), Say("Let me", cut_off=True), Say("Done")]
     assert [link.ask(key=key).text for key in "abb"] == ["Hi", "Done", "Done"]
+    link.accounts.caps = type(link.accounts.caps)(max_usd=100.0)
+    assert link.ask(key="b").text == "Done"
     assert [seen.body["max_tokens"] for seen in server.seen] == [4096, 4096, 16_000]
 
 

@@ -60,7 +60,7 @@ def check(
         try:
             return job[0].reading(job[1], job[2], models, job[3]).score
         except CallError as error:
-            if not error.billed:  # an outage says nothing about the judge
+            if not (error.billed or error.refused):  # an outage says nothing about the judge
                 raise
             return None
 

@@ -6,7 +6,7 @@ together into the reply that it would have been. What has another shape reads as
 
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -72,6 +72,17 @@ def most_output_tokens(request: Json) -> int | None:
     return limit * samples if limit and limit > 0 else None
 
 
+HOSTED_TOOL = re.compile("web_search|x_search|file_search|code_interpreter|code_execution|image_generation")
+
+
+def hosted_tool(request: Json) -> str | None:
+    """Name a tool of the request that the service runs itself, for a fee beside the tokens."""
+    tools = request["tools"] if isinstance(request.get("tools"), list) else []
+    kinds = [str(tool.get("type")) for tool in tools if isinstance(tool, dict)]
+    kinds += ["web_search"] * ("web_search_options" in request)
+    return next((found[0] for found in map(HOSTED_TOOL.match, kinds) if found), None)
+
+
 def request_turns(request: Json) -> list[Turn]:
     parts = [("system", "system"), ("system", "instructions"), ("user", "messages"), ("user", "input")]
     with suppress(*MALFORMED):
@@ -125,12 +136,19 @@ def read_reply(body: bytes, streamed: bool) -> Reading:
         said = [choice.get("message") or choice.get("text") for choice in reply.get("choices") or ()]
         said = [{"role": "assistant"} | one if isinstance(one, dict) else one for one in said]
         turns = list(_turns([*said, reply.get("output"), reply.get("content")], REPLY))
-        error = json.dumps(reply["error"]) if reply.get("error") else ""
+        failure = reply.get("error") or _failure_of(reply.get("choices") or ())
+        error = json.dumps(failure) if failure else ""
         if not (error or reply.keys() & {"choices", "output", "content", "data"}):
             return Reading()
         usage = reply.get("usage") or {}
         return Reading(turns, _usage(usage), Costs.model_validate(usage), reply.get("model"), error)
     return Reading()
+
+
+def _failure_of(choices: Iterable[Json]) -> object:
+    """Return the error of a model that failed after its service had accepted the request."""
+    failed = (choice for choice in choices if choice.get("error") or choice.get("finish_reason") == "error")
+    return next((choice.get("error") or {"code": 502} for choice in failed), None)
 
 
 def _usage(usage: Json) -> Usage | None:
@@ -160,8 +178,8 @@ def _assembled(stream: str) -> Json:
     ended = "[DONE]" in stream[-20:]
     for event in _events(stream):
         kind = event.get("type", "")
-        if event.get("error") or kind == "error":
-            return reply | {"error": event.get("error") or event}
+        if (failure := event.get("error") or _failure_of(event.get("choices") or ())) or kind == "error":
+            return reply | {"error": failure or event}
         if "response" in event or kind == "message_start":
             reply = event.get("response") or event["message"]
         elif kind == "content_block_start":

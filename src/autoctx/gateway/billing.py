@@ -21,6 +21,10 @@ from autoctx_runtime.text import tokens
 THINKS = re.compile(r"(^|/)(o\d|gpt-[5-9])")
 
 
+def _thinks(route: Route, request: Json) -> bool:
+    return bool(THINKS.search(route.model)) or "reasoning_effort" in request
+
+
 @dataclass(frozen=True)
 class Billing:
     max_usd: float | None
@@ -40,6 +44,23 @@ class Billing:
         if unmetered := method == "POST" and not apis.FREE.search(path):
             self.require_price(f"your agent's call of {brief(path)}")
         return unmetered
+
+    def has_fees(self, request: Json) -> bool:
+        """Return whether a model call costs more than its tokens, and refuse it under a cap if so."""
+        if tool := apis.hosted_tool(request):
+            self.require_price(f"your agent's tool {tool}")
+        return bool(tool)
+
+    def thought_unseen(self, route: Route, request: Json, reply: Reading) -> bool:
+        """Return whether nothing bounds what a reply cost, and end the work under a cap if so."""
+        bounded = reply.usage or (self.max_usd is not None and apis.most_output_tokens(request))
+        if bounded or not _thinks(route, request) or prices.cost(route, Usage(0, 1)) == 0:
+            return False
+        self.require_price(
+            f"what {route.model!r} thinks, in a reply that states no usage,",
+            "the request `stream_options` with `include_usage`, or a limit on its tokens, or give ",
+        )
+        return True
 
     def reserve(self, route: Route, request: Json, earlier_tokens: int, writes: bool) -> Charge:
         """Return the most that a call can cost.
@@ -85,7 +106,7 @@ class Billing:
                 prices.cost(route, Usage(apis.most_input_tokens(request, route.model), len(said.encode())))
                 or 0.0
             )
-            unseen = reply.error or THINKS.search(route.model) or "reasoning_effort" in request
+            unseen = reply.error or _thinks(route, request)
             usd = max(most, reserve.usd if unseen else 0.0)
         return usage, Charge(1, 0, usage.input_tokens, usage.output_tokens, usd)
 

@@ -7,6 +7,7 @@ An error is passed on and never stored: trying again is the agent's business.
 
 import itertools
 import json
+import math
 import re
 import threading
 import time
@@ -98,6 +99,7 @@ class Session:
         """By its key, the error of each request that has failed and has had no reply since."""
         self._costs: list[Cost] = []
         self._taken: set[str] = set()
+        self._queued: list[list[float]] = []
         self._told = {(turn["role"], str(turn["content"])) for turn in rollout.context.messages[1:]}
         self._tools: dict[str, str] = {}
         self._out, self._closed, self._changed = 0, False, threading.Condition()
@@ -107,6 +109,11 @@ class Session:
         """What the calls would cost if none were remembered."""
         total = reduce(Cost.plus, self._costs) if self._costs else None
         return replace(total, usd=None) if total and self.unmetered else total
+
+    @property
+    def queued_seconds(self) -> float:
+        """How long its calls have waited for room under a cap or a rate limit."""
+        return sum(min(end, time.monotonic()) - start for start, end in self._queued[:])
 
     def close(self, seconds: float) -> None:
         """Refuse further calls, and wait for those that are out, since they are paid for."""
@@ -139,11 +146,17 @@ class Session:
             return relay(self._gateway, exchange, exchange.body).finish()
         earlier = sum(cost.input_tokens + cost.output_tokens for cost in self._costs[-1:])
         writes = not exchange.path.endswith("/embeddings")
+        self.unmetered |= self._rollout.billing.has_fees(request.content)
         reserve = self._rollout.billing.reserve(request.route, request.content, earlier, writes)
         key = self._next_sample(exchange, request)
+        self._queued.append(wait := [time.monotonic(), math.inf])
         claim = self._ledger.claim(key, GATEWAY_CALL, reserve, endpoint_of(exchange.service.url))
+        wait[1] = time.monotonic()
         if isinstance(claim, Result):
             return self._replay(exchange, request, decode(Stored, claim.value))
+        if self._closed:  # the attempt has ended meanwhile
+            self._ledger.accounts.commit(Result(claim.number, claim.key, "retried", "", Charge()))
+            return refuse(exchange)
         try:
             started, seconds = time.monotonic(), min(TIMEOUT, self._ledger.accounts.seconds_left)
             relayed = relay(self._gateway, exchange, request.body, seconds)
@@ -224,6 +237,7 @@ class Session:
         self.unanswered.pop(claim.key, None)
         self._costs.append(prices.of_answer(route, usage, round(seconds, 3)))
         self._record(request, reply.turns)
+        self.unmetered |= self._rollout.billing.thought_unseen(route, request.content, reply)
 
     def _record(self, request: _Request, reply: list[Turn], error: str = "") -> None:
         """Add a call to the trace, without the turns that an earlier call or the context has shown."""
@@ -274,6 +288,8 @@ class Startup:
         if kept := self._replies.get(key):
             return exchange.reply(200, [(b"content-type", kept.headers["content-type"].encode())], kept.body)
         route = route_at(exchange.service.url, str(request.get("model")), self._prices)
+        if self._billing.has_fees(request):
+            self.bill.add(Charge(unpriced=int(not self._billing.covered)))
         reserve = self._billing.reserve(route, request, 0, not exchange.path.endswith("/embeddings"))
         self.bill.reserve(reserve)
         relayed = relay(self._gateway, exchange, exchange.body)

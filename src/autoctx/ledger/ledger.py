@@ -63,6 +63,10 @@ class PaidError(CallError):
         self.charge = charge
 
 
+class FirstTry(PaidError):
+    """A cheaper form of a call did not do. Its key stays free for the caller to send the dearer one."""
+
+
 class CutShort(Halt):
     """A halt in the middle of a call whose parts are paid for one by one, so that none of it is in doubt."""
 
@@ -117,6 +121,9 @@ class Ledger:
                 return decode(call.returns, claim.value)
             try:
                 return self._dispatch(call, claim)
+            except FirstTry as error:
+                self._commit(claim, "retried", str(error), error.charge)
+                raise
             except CallError as error:
                 throttles += error.wait is not None
                 failures += error.wait is None

@@ -10,7 +10,6 @@ from contextlib import suppress
 from dataclasses import replace
 
 from autoctx.core import limits
-from autoctx.core.errors import CallError
 from autoctx.core.model import Caps, Charge, Reply, Request, Route
 from autoctx.core.settings import DOLLARS, OFFLINE, PREFIX, Settings
 from autoctx.core.workspace import of_backend, require
@@ -18,7 +17,7 @@ from autoctx.executors.process import within
 from autoctx.ledger.accounts import Accounts, Estimate
 from autoctx.ledger.agent_cli import AgentCli
 from autoctx.ledger.jobs import Jobs
-from autoctx.ledger.ledger import Call, Ledger, PaidError
+from autoctx.ledger.ledger import Call, FirstTry, Ledger, PaidError
 from autoctx.providers import prices
 from autoctx.providers.agents import DIALECTS, command
 from autoctx.providers.client import Client, check_attachments, connect
@@ -27,7 +26,6 @@ from autoctx_runtime.errors import InputError
 
 TIMEOUT = 600.0
 CUT_OFF = f"the reply was cut off; {PREFIX}MAX_OUTPUT_TOKENS raises the limit"
-TOO_SHORT = "the reply needs more than the tokens that it was first allowed"
 SMALL_SHARE = 1 / 16
 """Of a dollar cap. What a call reserves, the run cannot spend at its end."""
 
@@ -149,17 +147,15 @@ class Models:
             return self._ask(route, request, key, rollouts, timeout)
         try:
             return self._ask(short, request, key, rollouts, timeout, whole=True)
-        except CallError as error:
-            if str(error) != TOO_SHORT:
-                raise
-        return self._ask(route, request, f"{key} in full", 0, timeout)
+        except FirstTry:
+            return self._ask(route, request, key, 0, timeout)
 
     def _ask(
         self, route: Route, request: Request, key: str, rollouts: int, timeout: float, *, whole: bool = False
     ) -> Reply:
         """Make the call.
 
-        With `whole`, a cut-off reply is a failure, so no other run takes it for the answer.
+        With `whole`, a cut-off reply raises FirstTry, so no other run takes it for the answer.
         """
         exchange, most, stated = self._sender(route), prices.most(route, request), self._stated[route.role]
         reserve = Charge(
@@ -177,7 +173,7 @@ class Models:
                 charge = replace(charge, unpriced=int(usd is None and most is None))
                 stated.note(request.size, reply.usage.usd or 0.0)
             if reply.cut_off and whole:
-                raise PaidError(TOO_SHORT, charge, retry=False)
+                raise FirstTry("the reply needs more than the tokens that it was first allowed", charge)
             if reply.fault or not (reply.text or reply.cut_off):
                 raise PaidError(
                     reply.fault or "the model's reply has no content", charge, refused=reply.refused

@@ -41,12 +41,31 @@ def cost(route: Route, usage: Usage) -> float | None:
         cache_read_tokens=usage.cache_read_tokens,
         cache_write_tokens=usage.cache_write_tokens,
     )
-    vendor = route.provider if route.provider in ("anthropic", "openai", "openrouter") else None
     model = route.model.rpartition("/")[2] if route.provider in DIALECTS else route.model
     try:
-        return float(genai_prices.calc_price(priced, model, provider_id=vendor).total_price)
+        return float(genai_prices.calc_price(priced, model, provider_id=_seller(route)).total_price)
     except (LookupError, ValueError):
         return None
+
+
+def _seller(route: Route) -> str | None:
+    """Return whose price list applies, or None for that of the model's maker.
+
+    Each host has its own price for an open model, so an unknown host raises LookupError. For a closed one it
+    is taken for a proxy.
+    """
+    from genai_prices.data_snapshot import get_snapshot
+
+    if route.provider in ("anthropic", "openai", "openrouter"):
+        return route.provider
+    if route.provider in DIALECTS:
+        return None
+    try:
+        return get_snapshot().find_provider(None, None, route.base_url).id
+    except LookupError:
+        if HOSTED_MODEL.search(route.model):
+            return None
+        raise
 
 
 def of_answer(route: Route, usage: Usage | None, seconds: float) -> Cost:
