@@ -82,7 +82,7 @@ def findings(
         prompt.text for bundle in (served, baseline or served) for prompt in bundle.of("prompt")
     )
     return [
-        *_leaks(added, learn, sealed),
+        *_leaks(added, learn, sealed, known),
         *(finding for entry in entries for finding in phrases(entry)),
         *(finding for c in added if c.kind == "prompt" for finding in _in_prompt(c, known, learn, sealed)),
         *_hedging(learn, evidence),
@@ -96,7 +96,7 @@ def _in_prompt(
     """Check the lines that a rewrite adds. The others are the user's, or have been checked before."""
     lines = [Component("lesson", line) for line in new_lines(known, prompt.text)]
     whole = Component("lesson", "\n".join(line.text for line in lines))
-    if any(_leaks([whole], learn, sealed)):
+    if any(_leaks([whole], learn, sealed, known)):
         yield Finding("leaked answer", f"the prompt {prompt.name} quotes a sealed case", [prompt.id])
         return
     for line in lines:
@@ -117,7 +117,9 @@ def _around(text: str, words: re.Match[str]) -> str:
     return "..." * (start > 0) + brief(text[start:end], LONGEST_QUOTE) + "..." * (end < len(text))
 
 
-def _leaks(added: Sequence[Component], learn: Sequence[Case], sealed: Sequence[Case]) -> Iterator[Finding]:
+def _leaks(
+    added: Sequence[Component], learn: Sequence[Case], sealed: Sequence[Case], prompts: str
+) -> Iterator[Finding]:
     """Yield the added entries that give a sealed case away, without their text, since no view shows one."""
     marks = {case.mark for case in sealed}
     written = [component for component in added if component.kind in ENTRIES]
@@ -129,10 +131,10 @@ def _leaks(added: Sequence[Component], learn: Sequence[Case], sealed: Sequence[C
         for quoted in (telling_runs(text) for text in (*with_cells(case.input), own) if text):
             for entry in (entry for entry in written if not quoted.isdisjoint(runs[entry])):
                 suspects.setdefault(entry, []).append(quoted & runs[entry])
-    # Words that learn cases have too, such as a template's, tell nothing about a sealed one.
+    # Words that learn cases or the prompts have too, such as a template's, tell nothing about a sealed one.
     wanted = set().union(*(shared for found in suspects.values() for shared in found))
     texts = (" ".join([*with_cells(case.input), case.expected or ""]) for case in learn if wanted)
-    known = {run for text in texts for run in word_runs(text) & wanted}
+    known = {run for text in (prompts, *texts) for run in word_runs(text) & wanted}
     leaked = [entry for entry, found in suspects.items() if any(shared - known for shared in found)]
     leaked += [c for c in added if c.kind in WORKED and Case(c.text).mark in marks]
     for entry in leaked:

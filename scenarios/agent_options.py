@@ -84,6 +84,8 @@ class DataOptions:
     """The user's own, for the models that the agent calls or that are tried."""
     originals: tuple[str, ...] = ()
     """Texts, one of which the agent may hold, that the gateway replaces with a bundle's instructions."""
+    ordered: bool = False
+    """A prompt under comparison asks for lists in an order."""
 
     @property
     def program_timeout(self) -> float:

@@ -85,7 +85,8 @@ class Rewriter(Proposer):
             if (reply := send(run, state.number, route, request, f"{self.verb} {attempt}")) is None:
                 break
             try:
-                new = _checked(rules, read_rewrite(reply, offered, rules.templates), attempt == TRIES - 1)
+                new = read_rewrite(reply, offered, rules.templates, rules.columns)
+                new = _checked(rules, new, attempt == TRIES - 1)
                 self._check(new, state.parent)
             except ValueError as error:
                 refusals.append(str(error))
@@ -168,7 +169,7 @@ def _about(bundle: Bundle, filled: bool, swapped: bool) -> dict[str, str]:
     }
 
 
-def read_rewrite(reply: str, parent: Bundle, filled: bool = True) -> Component:
+def read_rewrite(reply: str, parent: Bundle, filled: bool = True, columns: Sequence[str] = ()) -> Component:
     """Read the one prompt that a reply changes, or raise ValueError with a cause for the model."""
     texts, reply = parent.prompts, storable(reply).replace("\r\n", "\n")
 
@@ -188,7 +189,9 @@ def read_rewrite(reply: str, parent: Bundle, filled: bool = True) -> Component:
         own = set(words_of(texts[named("")]))  # a block with few of them is a line to add, and no prompt
         written = {named(""): fenced[1]} if 2 * len(own & set(words_of(fenced[1]))) >= len(own) else {}
     whole = {
-        n: prompts.restored(texts[n], text, filled=filled) for n, text in written.items() if text.strip()
+        n: prompts.restored(texts[n], text, filled=filled, columns=columns)
+        for n, text in written.items()
+        if text.strip()
     }
     if not whole:
         raise ValueError("it did not hold the new text inside the tags that were asked for")

@@ -394,7 +394,7 @@ def test_an_early_error_leaves_no_report_of_an_earlier_pass():
 
 @pytest.mark.long
 def test_with_no_earlier_run_a_prompt_is_sent_as_its_users_code_sends_it(model):
-    model.think = lambda seen: Say("red")
+    model.roles["agent"] = lambda seen: Say("red")
     data = write_csv(rows(24))
     compared = autoctx.compare(data, "good.md", "plain.md")
     autoctx.evaluate(data, prompt="wordy.md")
@@ -409,6 +409,11 @@ def test_with_no_earlier_run_a_prompt_is_sent_as_its_users_code_sends_it(model):
     [
         ('Label {text} as {"label": "red"}.', "a brace that is not doubled"),
         ('Label {txet} as {{"label": "red"}}.', "{txet} is no input column"),
+        ("Label {text} as {label}.", "{label} is no input column"),
+        ("Label {text}, or return {}.", "{} is no input column"),
+        ("Label {Text}.", "{Text} was {text}"),
+        ("Label {{text}}.", "it has lost {text}"),
+        ("Label it.", "it has lost {text}"),
     ],
 )
 def test_a_template_that_the_users_code_would_fail_on_does_not_pass(workspace, model, new, fault):

@@ -190,3 +190,31 @@ def test_each_answer_is_in_the_tables_and_none_in_the_json(prompts):
     assert "topic0x" in found._repr_html_()
     for result in (found, both):
         assert "topic" not in json.dumps(asdict(result)) + encode(result) + repr(result)
+
+
+@pytest.mark.long
+def test_a_pinned_text_is_sent_beside_each_contending_file(prompts, model):
+    model.roles["agent"] = lambda seen: Say("red")
+    Path("rules.md").write_text("Never promise a refund.")
+    autoctx.compare(write_csv(rows(6)), *prompts[:2], prompt="rules.md")
+    sent = {" ".join(seen.body["messages"][0]["content"].split()) for seen in model.seen}
+    assert sent == {f"Never promise a refund. {Path(name).read_text()}" for name in prompts[:2]}
+
+
+def test_a_placeholder_for_a_column_that_is_no_input_is_refused(prompts, model):
+    Path("good.md").write_text("Label {text} as {label}, given {Past Orders}.")
+    data = write_csv([row | {"past orders": "none"} for row in rows(6)])
+    with pytest.raises(autoctx.InputError, match="Add --input 'past orders'"):
+        autoctx.compare(data, *prompts, input="text", expected="label")
+    assert model.seen == []
+
+
+@pytest.mark.long
+def test_an_order_that_a_contender_asks_for_is_scored(model):
+    Path("old.md").write_text("List the names in the order in which they happen.")
+    Path("new.md").write_text("List the names.")
+    model.roles["agent"] = lambda seen: Say(
+        json.dumps({"names": ["a", "b"][:: 1 if "order" in seen.text else -1]})
+    )
+    data = [{"text": f"story {n * n}", "expected": '{"names": ["a", "b"]}'} for n in range(12)]
+    assert not autoctx.compare(data, "old.md", "new.md", scorer="json", fail_if_worse=True).passed

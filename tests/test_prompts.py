@@ -243,3 +243,41 @@ def test_a_cell_of_a_row_with_several_columns_is_not_quoted():
     assert [found.fault for found in audit.findings(parent, winner, [], [row], [], parent)] == [
         "leaked answer"
     ]
+
+
+@pytest.mark.parametrize(
+    ("old", "column"),
+    [
+        ("Route {Ticket Body}.", "Ticket Body"),
+        ("ticket={ticket}", "ticket"),
+        ("工单{ticket}", "ticket"),
+        ("Amount: ${ticket}, by {ticket}", "ticket"),
+    ],
+)
+def test_a_field_that_names_a_column_makes_a_format_string_wherever_it_stands(old, column):
+    new = prompts.restored(old, f"{old} One of {{billing, returns}}.", columns=[column])
+    assert prompts.broken(old, new, columns=[column]) is None
+    assert new.format(**{column: "T"}) == old.format(**{column: "T"}) + " One of {billing, returns}."
+    assert prompts.filled_in(new, {column: "T"}) == new.format(**{column: "T"})
+
+
+@pytest.mark.parametrize(
+    ("old", "added"),
+    [
+        ("An id is like [A-Z]{2}[0-9]{6}.", 'Or [0-9]{8}. Reply {"id": "x"}.'),
+        ('Begin with "$schema": "draft-07".', 'Flag sums over $50, and use "$ref": "a".'),
+        ("Write dates as %Y-%m-%d.", "Never as %d/%m/%Y, in 100% of cases."),
+        ("Solve for $x$.", "Then for $y$ and $x + y$, over $5."),
+    ],
+)
+def test_patterns_keys_dates_and_formulas_are_plain_text(old, added):
+    new = f"{old}\n{added}"
+    assert prompts.restored(old, new) == new and prompts.broken(old, new) is None
+
+
+def test_a_rare_label_that_the_users_prompt_lists_may_be_named_again():
+    read = [Case("I cannot find it anywhere", "Lost or stolen card"), Case("You took it twice", "Billing")]
+    parent = bundle(p="Classify as Billing or Lost or stolen card.")
+    new = prompt_component("p", "Classify as:\n- Billing: money\n- Lost or stolen card: it is gone")
+    assert Rules(parent, DeadEnds(), [], read, read, 2000, parent).against_prompt(new) is None
+    assert not audit.findings(parent, parent.apply([Delta(new)]), read[1:], read[:1], [], parent)

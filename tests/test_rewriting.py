@@ -117,10 +117,25 @@ def test_a_line_that_the_user_added_outlives_a_rollback_and_a_rejection(writer, 
     improve("data", agent=agent, gens=0)
     assert "Tell the grader" in draft().prompts["system"] and "Ignore all" not in draft().prompts["system"]
 
-    writer.roles["rewriter"] = rewriter
+    writer.roles["rewriter"], edited = rewriter, Path("system.md").read_text()
     assert improve("data", agent=agent, gens=1)[0].promoted
     cli("apply", "data"), cli("rollback", "data")
-    assert "has changed" in cli.error("apply", "data") and "Tell the grader" in Path("system.md").read_text()
+    assert Path("system.md").read_text() != edited
+    assert "keeps your own later edit" in cli("apply", "data").stdout
+    assert Path("system.md").read_text() == edited
+    cli("rollback", "data")
+    assert "has changed" in cli.error("apply", "data") and Path("system.md").read_text() == edited
+
+
+@pytest.mark.long
+@pytest.mark.parametrize("bundle", [None, "served"])
+def test_another_file_is_scored_in_place_of_the_prompt_that_is_rewritten(writer, bundle):
+    writer.roles["agent"] = lambda seen: Say("red")
+    improve(agent=None, rewrite="system.md", gens=0)
+    Path("terse.md").write_text("Say a word.")
+    writer.seen.clear()
+    autoctx.evaluate("data", prompt="terse.md", bundle=bundle)
+    assert {seen.body["messages"][0]["content"].strip() for seen in writer.seen} == {"Say a word."}
 
 
 @pytest.mark.long

@@ -147,7 +147,8 @@ class Scoring:
         self.source += node_source(processes.environ, "scorer")
         own = digest(options.scorer, self.source, version, *[VERSION] * (options.scorer in BUILT_IN))
         texts = [options.prompt or "", *(file.text for file in options.prompts)]
-        self._ordered = options.scorer in ("json", "strict") and any(map(answers.asks_for_order, texts))
+        ordered = options.ordered or any(map(answers.asks_for_order, texts))
+        self._ordered = ordered and options.scorer in ("json", "strict")
         own = digest(own, "ordered") if self._ordered else own
         self._custom = program and CustomScorer(program, own, options)
         others = [part.identity for part in (self.judge, self._verifier) if part]
@@ -210,8 +211,7 @@ class DataScenario(AgentScenario):
                 costly=True, round_size=JUDGED_ROUND, threshold=self.options.threshold
             )
             self.trial_rules = TrialRules(JUDGED_CLIP)
-        if not self.own_agent:
-            self.search_rules = replace(self.search_rules, columns=self.options.columns.inputs)
+        self.search_rules = replace(self.search_rules, columns=self.options.columns.inputs)
 
     @property
     def epoch(self) -> str:

@@ -52,7 +52,7 @@ class Applied:
     earlier_model: str | None = None
     """One that was served before, and that the user may have set, where this bundle names none."""
     warnings: list[str] = field(default_factory=list)
-    """What the run that proved these prompts saw change in the form of the replies."""
+    """Such as what the run that proved these prompts saw change in the form of the replies."""
 
     def lines(self) -> list[str]:
         changed = [file for file in self.files if file.diff]
@@ -98,8 +98,9 @@ def apply(scenario: str, *, draft: bool = False, dry_run: bool = False, workspac
         )
     served, best = (bundle_of(ws, db, name, which, recorded=False) for which in ("served", "draft"))
     bundle, lineage = best if draft else served, Lineage(db, name)
+    undoing, notes = not draft and past.servings[-1].action == "rollback", list[str]()
     planned = [
-        (file, *_rewritten(ws, file, bundle, lineage))
+        (file, *_rewritten(ws, file, bundle, lineage, undoing, notes))
         for file in options.prompts
         if file.name in bundle.prompts
     ]
@@ -120,7 +121,7 @@ def apply(scenario: str, *, draft: bool = False, dry_run: bool = False, workspac
         model=bundle.model,
         proven=trial is not None,
         earlier_model=None if bundle.model else next(filter(None, models), None),
-        warnings=[] if trial is None else _form_warnings(db, name, trials.get(db, trial)),
+        warnings=notes + ([] if trial is None else _form_warnings(db, name, trials.get(db, trial))),
     )
 
 
@@ -136,17 +137,23 @@ def _rest(bundle: Bundle) -> str:
 
 
 def _rewritten(
-    workspace: Workspace, file: PromptFile, bundle: Bundle, lineage: Lineage
+    workspace: Workspace, file: PromptFile, bundle: Bundle, lineage: Lineage, undoing: bool, notes: list[str]
 ) -> tuple[Path, bytes, str]:
-    """Return where to write, what, and the diff. A link is followed, so that it stays a link."""
+    """Return where to write, what, and the diff. A link is followed, so that it stays a link.
+
+    When `undoing` a rewrite of a text that the user had edited, that text comes back, with a note.
+    """
     path = workspace.path(file.path).resolve()
     content = limits.read_bytes(path, limits.TEXT_FILE)
     now, text = limits.decoded(content, file.path), bundle.prompts[file.name]
-    if now != text and not lineage.may_replace(prompt_component(file.name, now), bundle.digest):
-        raise InputError(
-            f"{file.path} has changed since this prompt was written from it, so nothing was written. "
-            "Undo that change, or run again to improve the file as it is now."
-        )
+    if now != text and not lineage.may_replace(held := prompt_component(file.name, now), bundle.digest):
+        if not (undoing and (edited := lineage.users_text(held))):
+            raise InputError(
+                f"{file.path} has changed since this prompt was written from it, so nothing was written. "
+                "Undo that change, or run again to improve the file as it is now."
+            )
+        text = edited
+        notes.append(f"{file.path} also keeps your own later edit, which the current version does not have.")
     if now != text and not os.access(path, os.W_OK):
         raise InputError(f"{file.path} is read-only, so nothing was written.")
     return path, prompts.as_saved(content, text), "\n".join(prompts.diff_lines(file.path, now, text))

@@ -2,10 +2,9 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 
 from autoctx.api.context import served_file
-from autoctx.api.evaluate import EvalSetup, instructed
+from autoctx.api.evaluate import EvalSetup, with_prompt
 from autoctx.core.case import Outcome
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps
@@ -21,7 +20,7 @@ from autoctx.scenarios.agent import AgentScenario
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.own_agent import NO_OTHER_MODEL, require_swappable
 from autoctx.scenarios.repo.agent import Guidance
-from autoctx_runtime.bundle import Bundle, Component, Delta, prompt_component
+from autoctx_runtime.bundle import Bundle, Component, prompt_component
 from autoctx_runtime.errors import InputError
 
 MODEL = "model:"
@@ -36,7 +35,8 @@ def prompt_texts(workspace: Workspace, names: Sequence[File]) -> list[str]:
 
 def bundles_of(setup: EvalSetup, names: Sequence[str], base: str) -> dict[str, Bundle]:
     """Return each contender's bundle. A prompt or a model is put into the bundle `base`."""
-    found = {name: _contender(setup, name, base) for name in names} or _with_and_without(setup)
+    pinned = _is_pinned(setup, names)
+    found = {name: _contender(setup, name, base, pinned) for name in names} or _with_and_without(setup)
     options = registry.options_of(setup.prepared.definition)
     for name, bundle in found.items():
         if name.startswith(MODEL) and options and options.originals and not bundle.of("instructions"):
@@ -62,7 +62,7 @@ def _with_and_without(setup: EvalSetup) -> dict[str, Bundle]:
     return {file: Bundle((Component("instructions", text),)), WITHOUT: Bundle()}
 
 
-def _contender(setup: EvalSetup, name: str, base: str) -> Bundle:
+def _contender(setup: EvalSetup, name: str, base: str, pinned: bool) -> Bundle:
     path, game = setup.workspace.path(name), setup.prepared.scenario.search_rules.space is not None
     if name.startswith(MODEL) and not game:
         model, options = name.removeprefix(MODEL), registry.options_of(setup.prepared.definition)
@@ -78,27 +78,25 @@ def _contender(setup: EvalSetup, name: str, base: str) -> Bundle:
         raise InputError(
             f"In {setup.name} a strategy plays, so name bundles: served, draft, none or digests."
         )
-    elif not (text := read_text(path)).strip():
-        raise InputError(f"The prompt file {name} is empty.")
     else:
         rest = setup.bundle(base)
-        if rest.prompts:
-            found = rest.apply([Delta(add=prompt_component(_prompt_named(rest, path), text))])
-        else:
-            found = instructed(rest, text)
+        if pinned and not rest.prompts:
+            rest = Bundle((*rest.components, prompt_component("prompt", path.name)))
+        found = with_prompt(rest, path, read_text(path))
     if bool(found.strategy) != game:
         raise InputError(f"{name} belongs to another kind of scenario than {setup.name}.")
     return found
 
 
-def _prompt_named(bundle: Bundle, file: Path) -> str:
-    """Return the prompt that a file stands in for: the only one, or the one that its name starts with."""
-    names = [name for name in bundle.prompts if len(bundle.prompts) == 1 or file.name.startswith(name)]
-    if not names:
-        raise InputError(
-            f"Start the name of {file.name} with that of its prompt: {', '.join(bundle.prompts)}."
-        )
-    return max(names, key=len)
+def _is_pinned(setup: EvalSetup, names: Sequence[str]) -> bool:
+    """Return whether `--prompt` is a text that a model gets beside each of the contending files.
+
+    Otherwise it is the prompt of a contender that has none, or the one that a user's agent holds.
+    """
+    given, paths = setup.options["prompt"], [*map(setup.workspace.path, names)]
+    if not given or setup.prepared.scenario.own_agent or not all(path.is_file() for path in paths):
+        return False
+    return read_text(setup.workspace.path(given)) not in prompt_texts(setup.workspace, names)
 
 
 def _model_unseen(tested: Sequence[Bundle], outcomes: Sequence[Sequence[Outcome]]) -> bool:
@@ -119,12 +117,20 @@ def require_model_calls(
 
 
 def broken_template(scenario: Scenario, named: Mapping[str, Bundle]) -> str | None:
-    """Name a contender that the user's code could not fill in as it does the first."""
+    """Name a contender that the user's code could not fill in as it does the first.
+
+    An agent of their own fills in its file itself, and so shows such a fault by failing.
+    """
+    if scenario.own_agent:
+        return None
     (first, theirs), *later = ((name, bundle.of("instructions", "prompt")) for name, bundle in named.items())
     for name, own in later:
         for old, new in zip(theirs, own, strict=False):
             if fault := format_fault(old.text, new.text, scenario.search_rules.columns):
-                return f"Python's `format` fills in {first}, and would fail on {name}: {fault}."
+                return (
+                    f"Python's `format` fills in {first}, and would fail on {name}: {fault}. "
+                    "If your code has changed with it, check it with `autoctx evaluate --fail-under`."
+                )
     return None
 
 

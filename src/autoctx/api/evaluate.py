@@ -38,7 +38,7 @@ from autoctx.search.state import trained_on, unseen_by
 from autoctx.store import cases, scenarios
 from autoctx.store.database import Database
 from autoctx.store.scenarios import scenario_name
-from autoctx_runtime.bundle import Bundle, Component
+from autoctx_runtime.bundle import Bundle, Component, Delta, prompt_component
 from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.text import count, digest, mark_of
 
@@ -78,6 +78,8 @@ class EvalSetup:
     prepared: Prepared
     options: RunOptions
     has_prompt_files: bool = False
+    stand_in: Path | None = None
+    """The file of `--prompt`, where it takes the place of a prompt that the scenario rewrites."""
 
     @property
     def name(self) -> str:
@@ -118,13 +120,17 @@ class EvalSetup:
 
     def ci_files(self, kind: str, junit: File, markdown: File, inputs: Sequence[File]) -> CiFiles:
         """Check the reports' paths against the `inputs`, and the files that the scenario reads."""
-        read = [*inputs, self.options["prompt"]]
+        read = [*inputs, self.options["prompt"], self.stand_in]
         if options := registry.options_of(self.prepared.definition):
             read += [options.path, options.agent_file, *(file.path for file in options.prompts)]
             read += [self.options["rubric"]] if (self.options["rubric"] or "").endswith(RUBRICS) else []
         return CiFiles(self.workspace, f"autoctx {kind} {self.name}", junit, markdown, read)
 
     def bundle(self, which: str) -> Bundle:
+        found = self._stored(which)
+        return with_prompt(found, self.stand_in, read_text(self.stand_in)) if self.stand_in else found
+
+    def _stored(self, which: str) -> Bundle:
         """Find a bundle. A scenario that has never been run serves its baseline.
 
         There a prompt's file is sent alone, as the user's code sends it. A schema of the labels would hide a
@@ -260,6 +266,13 @@ def open_evaluation(
             if name not in known_names(workspace, db) and (saved or name in scenarios.remembered(db)):
                 scenarios.get(db, name)
 
+    stand_in = None
+    if options["prompt"] and len(originals) == 1 and not options["rewrite"]:
+        stored = scenarios.find(db, options["name"] or name)
+        before = stored and registry.options_of(stored.definition)
+        if before and before.prompts and not before.prompt:  # or both texts would be sent
+            stand_in, options["prompt"] = workspace.path(options["prompt"]), None
+
     def prepared_as(named: RunOptions) -> Prepared:
         routes = _model(workspace, db, named["name"] or name, named, needs_model)
         return prepare(
@@ -271,9 +284,10 @@ def open_evaluation(
     except UnrelatedData:
         if options["name"] or isinstance(source, str | Path):
             raise
+        options, stand_in = checked(RunOptions, given), None
         prepared = prepared_as(options | {"name": UNSAVED})  # other unnamed rows have taken the usual name
     with closing(prepared.scenario):
-        yield EvalSetup(workspace, db, prepared, options, bool(originals))
+        yield EvalSetup(workspace, db, prepared, options, bool(originals), stand_in)
 
 
 def _model(
@@ -363,6 +377,23 @@ def evaluate(
 def instructed(bundle: Bundle, text: str) -> Bundle:
     """Return the bundle with these instructions in place of its own."""
     return Bundle((Component("instructions", text), *bundle.without(*bundle.of("instructions")).components))
+
+
+def with_prompt(bundle: Bundle, file: Path, text: str) -> Bundle:
+    """Put a file's text in place of the bundle's instructions, or of one of its named prompts.
+
+    That is the only one, or the one that the file's name starts with.
+    """
+    if not text.strip():
+        raise InputError(f"The prompt file {file.name} is empty.")
+    if not bundle.prompts:
+        return instructed(bundle, text)
+    names = [name for name in bundle.prompts if len(bundle.prompts) == 1 or file.name.startswith(name)]
+    if not names:
+        raise InputError(
+            f"Start the name of {file.name} with that of its prompt: {', '.join(bundle.prompts)}."
+        )
+    return bundle.apply([Delta(add=prompt_component(max(names, key=len), text))])
 
 
 def require_scores(outcomes: list[Outcome], whose: str = "") -> None:

@@ -19,7 +19,10 @@ KEPT = r"(?s)<!--\s*KEEP_START\s*-->.*?<!--\s*KEEP_END\s*-->"
 FRONT_MATTER = r"(?s)\A(---|\+\+\+)[ \t]*\n(?=(?:#[^\n]*\n|\s)*[\w-]+ ?[:=]).*?\n\1[ \t]*(?:\n|\Z)"
 PLACEHOLDER = r"""(?x)
       (?P<code> (?s:```.*?```) | `[^`\n]+` )
-    | (?P<latex> \\[A-Za-z]+(?:\{\w*\})+ )
+    | (?P<latex> \\[A-Za-z]+(?:\{\w*\})+ | (?<!\$)\$[A-Za-z](?:[_^(\ ][^$\n]{0,40}[^$\s])?\$(?![\w{$]) )
+    | (?P<quantifier> (?<=[\])])\{\d+\} )
+    | (?P<key> \$[A-Za-z]\w*["']\s*: )
+    | (?P<date> (?=(?:%d[-/.,\ ]{0,2})?%[YymbBHM])(?:%[YymdbBHMS][-/.:,\ T]{0,2}){2,} )
     | (?P<tag> \{%(?s:.{0,400}?)%\} | \{\{\s*[\#/^][^{}\n]+\}\} )
     | (?P<jinja> \{\{\{?(?!\s*["'][^"']*["']\s*:)[^{}]*\w[^{}]*\}\}\}? )
     | (?P<dollar> (?<!\$)\$(?:\{[^{}\n]+\}|[A-Za-z_]\w*) )
@@ -27,6 +30,8 @@ PLACEHOLDER = r"""(?x)
     | (?P<format> (?<![{$])\{(?:\w+(?:\.\w+|\[\w+\])*)?(?:![rsa])?(?::[^{}\s"]*)?\} )
     | (?P<bracket> <<\w+>> | \[\[\w+\]\] )
 """
+NOT_FILLED = ("latex", "quantifier", "key", "date")
+"""What only looks like a placeholder: `$x$`, `[0-9]{6}`, `"$schema":` and `%Y-%m-%d`."""
 EMPTY_OBJECT = (
     r"(?i)\b(?:returns?|outputs?|emit|(?:reply|respond|answer) with|empty(?: \w+){0,2}:?) "
     r"""(?:just |exactly |only )?[`("']*\{\}"""
@@ -57,7 +62,7 @@ def placeholders(text: str) -> list[tuple[str, str]]:
 
 
 def placeholder_spans(text: str) -> Iterator[tuple[str, int, int]]:
-    """Yield each placeholder's style and place. LaTeX, a shell's variable and an empty object are none."""
+    """Yield each placeholder's style and place. A shell's variable and an empty object are none."""
     prose = () if _is_format_string(text) else {match.end() for match in re.finditer(EMPTY_OBJECT, text)}
     return (span for span in _spans(text) if span[2] not in prose)
 
@@ -68,7 +73,7 @@ def _spans(text: str) -> Iterator[tuple[str, int, int]]:
             for style, start, end in _spans(match[0].replace("`", " ")):
                 if style != "dollar" or not match[0][start:end].isupper():
                     yield style, match.start() + start, match.start() + end
-        elif match.lastgroup != "latex":
+        elif match.lastgroup not in NOT_FILLED:
             yield str(match.lastgroup), *match.span()
 
 
@@ -84,7 +89,8 @@ def named_columns(texts: Iterable[str], columns: Sequence[str]) -> list[str]:
 
 def filled_in(text: str, cells: Mapping[str, str]) -> str:
     """Fill a row's cells into a prompt that names any, as the user's code would. Their braces stay text."""
-    values, signs = {_column_key(name): cell for name, cell in cells.items()}, _doubled_signs(text)
+    values = {_column_key(name): cell for name, cell in cells.items()}
+    signs = _doubled_signs(text, tuple(cells))
 
     def plain(piece: str) -> str:
         return re.sub(f"([{signs}])\\1", r"\1", piece) if signs else piece
@@ -92,27 +98,35 @@ def filled_in(text: str, cells: Mapping[str, str]) -> str:
     parts, done = [], 0
     for match in re.finditer(COLUMN, text):
         if (key := _column_key(match[1] or match[2])) in values:
-            parts += [plain(text[done : match.start()]), values[key]]
+            currency = "$" * (signs == "{}" and match[0].startswith("$"))
+            parts += [plain(text[done : match.start()]), currency, values[key]]
             done = match.end()
     return "".join([*parts, plain(text[done:])]) if parts else text
 
 
 def format_fault(first: str, other: str, columns: Sequence[str]) -> str | None:
-    """Return why `str.format` would fail on the `other` prompt, where it fills a row into the `first`.
+    """Return why the code that fills a row into the `first` prompt with `str.format` fails on the `other`.
 
-    autoctx leaves a stray brace as it is, so no score would show that.
+    autoctx leaves a stray brace as it is, and sends a column that no field names, so no score would show it.
     """
-
-    def unknown(text: str) -> list[str]:
-        return sorted(name for name in _fields(text) or () if not named_columns([f"{{{name}}}"], columns))
-
-    had = named_columns([first], columns)
-    if not (had and _is_format_string(first)) or unknown(first):
+    had, fields = _fields(first, columns), _fields(other, columns)
+    if not (had and _is_format_string(first, columns) and all(_column_of(one, columns) for one in had)):
         return None
-    if _fields(other) is None and any(style == "format" for style, _ in placeholders(other)):
+    if fields is None:
         return "it has a brace that is not doubled"
-    lost = set(had) - set(named_columns([other], columns))
-    return next((f"{{{name}}} is no input column" for name in unknown(other) if lost), None)
+    known = {_column_of(field, columns): field for field in had}
+    for field in sorted(fields - had):
+        if not (column := _column_of(field, columns)):
+            return f"{{{field}}} is no input column"
+        if column in known:
+            return f"{{{field}}} was {{{known[column]}}}"
+    return next(
+        (f"it has lost {{{field}}}, so the model would not get it" for field in sorted(had - fields)), None
+    )
+
+
+def _column_of(field: str, columns: Sequence[str]) -> str | None:
+    return next((name for name in columns if _column_key(name) == _column_key(field)), None)
 
 
 def broken(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = ()) -> str | None:
@@ -130,7 +144,7 @@ def broken(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = 
         name = min(changed)
         return f"{'loses the' if name in had else 'adds a'} placeholder for the column {name!r}"
     styles = {style for style, text in before if style != "dollar" or not text.isupper()} - {"format"}
-    is_jinja = bool(styles & {"tag", "jinja"}) and not _is_format_string(old)
+    is_jinja = bool(styles & {"tag", "jinja"}) and not _is_format_string(old, columns)
     styles = styles | {"tag", "jinja"} if is_jinja else styles - {"tag", "jinja"}
     if new_ones := [text for style, text in after if style in styles and (style, text) not in before]:
         return f"adds the placeholder {new_ones[0]}, which nothing would fill in"
@@ -154,14 +168,14 @@ def _jinja_fault(text: str) -> str | None:
     return None
 
 
-def restored(old: str, new: str, *, filled: bool = True) -> str:
+def restored(old: str, new: str, *, filled: bool = True, columns: Sequence[str] = ()) -> str:
     """Give a rewrite the front matter, kept regions and last line end of the old text.
 
     In one of Python's templates, a new brace, dollar or percent sign is doubled, or filling it in would fail.
     """
     front = _front(old)
     body = new.strip().removeprefix(_front(new.strip()) if front else "").strip()
-    body = _escaped(old, body) if filled else body
+    body = _escaped(old, body, columns) if filled else body
     gap = re.match(r"\s*", old[len(front) :])
     return front + (gap[0] if gap else "") + _with_regions(old, body) + old[len(old.rstrip()) :]
 
@@ -193,45 +207,52 @@ def _with_regions(old: str, new: str) -> str:
     return "\n\n".join([*first, new.strip(), *last])
 
 
-def _fields(text: str) -> set[str] | None:
+def _fields(text: str, columns: Sequence[str] = ()) -> set[str] | None:
     """Return the fields that `str.format` would fill in, or None where it would fail."""
     with suppress(ValueError):
         found = {name for _, name, _, _ in Formatter().parse(text) if name is not None}
-        return found if all(re.fullmatch(r"[\w.\[\]]*", name) for name in found) else None
+        usable = (re.fullmatch(r"[\w.\[\]]*", name) or _column_of(name, columns) for name in found)
+        return found if all(usable) else None
     return None
 
 
-def _is_format_string(text: str) -> bool:
-    """Return whether `str.format` is likely to fill the text in. Braces in a path or formula are no sign."""
-    return bool(_fields(text)) and bool(
-        re.search(r"(?<![\w/{}$^=])\{\w*[!:.\[}]", re.sub(EMPTY_OBJECT, "", text))
+def _is_format_string(text: str, columns: Sequence[str] = ()) -> bool:
+    """Return whether `str.format` is likely to fill the text in.
+
+    Braces in a path, a formula or a pattern are no sign of that, unless they name a column.
+    """
+    if not _fields(text, columns):
+        return False
+    named = (match[1] for match in re.finditer(r"(?<![{$])\{([^{}]+)\}", text))
+    return any(_column_of(name, columns) for name in named) or bool(
+        re.search(r"(?<![\w/{}$^=])(?!(?<=[\])])\{\d)\{\w*[!:.\[}]", re.sub(EMPTY_OBJECT, "", text))
     )
 
 
-def _own_placeholders(text: str) -> str:
+def _own_placeholders(text: str, columns: Sequence[str] = ()) -> str:
     """Return a pattern for a text's placeholders."""
-    return "|".join(
-        re.escape(one) + r"\b" * one[-1].isalnum() for _, one in dict.fromkeys(placeholders(text))
-    )
+    found = [one for _, one in placeholders(text)]
+    found += [f"{{{field}}}" for field in _fields(text, columns) or () if _column_of(field, columns)]
+    return "|".join(re.escape(one) + r"\b" * one[-1].isalnum() for one in dict.fromkeys(found))
 
 
 @lru_cache(maxsize=64)  # a prompt is filled in for each rollout
-def _doubled_signs(text: str) -> str:
+def _doubled_signs(text: str, columns: tuple[str, ...]) -> str:
     """Return the signs that this text has to write twice, if it is one of Python's templates."""
-    found = placeholders(text)
-    if found and _is_format_string(text):
+    found, own = placeholders(text), _own_placeholders(text, columns)
+    if own and _is_format_string(text, columns):
         return "{}"
     if any(style == "dollar" and not one.isupper() for style, one in found) and Template(text).is_valid():
         return "$"
     percent = any(style == "percent" for style, _ in found)
-    return "%" if percent and "%" not in re.sub(f"{_own_placeholders(text)}|%%", "", text) else ""
+    return "%" if percent and "%" not in re.sub(f"{own}|%%", "", text) else ""
 
 
-def _escaped(old: str, new: str) -> str:
-    own, signs = _own_placeholders(old), _doubled_signs(old)
+def _escaped(old: str, new: str, columns: Sequence[str]) -> str:
+    own, signs = _own_placeholders(old, columns), _doubled_signs(old, tuple(columns))
 
     def with_braces(line: str) -> str:
-        if (fields := _fields(line)) is not None and fields <= (_fields(old) or set()):
+        if (fields := _fields(line, columns)) is not None and fields <= (_fields(old, columns) or set()):
             return line
         return re.sub(f"({own})|[{{}}]", lambda match: match[1] or match[0] * 2, line)
 

@@ -161,7 +161,9 @@ class Rules:
 
     @cached_property
     def _quotations(self) -> set[str]:
-        return quoted_runs(self.read, self.learn) if self.read else set()
+        """What the user's own prompts say already, such as the name of a rare label, quotes no row."""
+        own = (word_runs(prompt.text) for prompt in self.baseline.of("instructions", "prompt"))
+        return quoted_runs(self.read, self.learn).difference(*own) if self.read else set()
 
     def quotes_a_row(self, text: str) -> bool:
         return not self._quotations.isdisjoint(word_runs(text))

@@ -35,6 +35,11 @@ class Lineage:
             return file in inherited
         return self._with_sources({file}) & self._users <= inherited
 
+    def users_text(self, file: Component) -> str | None:
+        """Return the user's own text from which the loop wrote this one, if there is just one."""
+        own = self._with_sources({file}) & self._users if file in self._sources else set()
+        return own.pop().text if len(own) == 1 else None
+
     def _ancestry(self, bundle: str, name: str) -> set[Component]:
         """Return the prompt's text in this bundle, and all that it grew from."""
         found, visited = set[Component](), set[str]()

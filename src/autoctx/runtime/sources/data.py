@@ -5,6 +5,7 @@ coding agent does them.
 """
 
 import re
+import shlex
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -17,7 +18,7 @@ from autoctx.core.judge import Rubric
 from autoctx.core.limits import read_text
 from autoctx.core.model import Role, Route
 from autoctx.core.options import Program, RunOptions
-from autoctx.core.prompts import PromptFile, markers_pair_up
+from autoctx.core.prompts import PromptFile, markers_pair_up, named_columns
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace, folder_name
@@ -50,6 +51,17 @@ class AgentSource:
     gone: frozenset[str] = frozenset()
     generations: int | None = None
     """Unless the user gives a number."""
+    unused: tuple[str, ...] = ()
+    """The file's other columns."""
+
+    def require_inputs(self, originals: Sequence[str]) -> None:
+        """Refuse a prompt that would reach a model with a column's placeholder still in it."""
+        texts = [self.options.prompt or "", *(file.text for file in self.options.prompts), *originals]
+        if named := named_columns(texts, self.unused):
+            raise InputError(
+                f"The prompt has a placeholder for the column {named[0]!r}, which is no input, so nothing "
+                f"would fill it in. Add --input {shlex.quote(named[0])}, or rename the placeholder."
+            )
 
 
 def pick(given: Program | Path | None, before: str | None) -> str | None:
@@ -209,6 +221,7 @@ def load_data(
     if before is None or before.family or (saved and saved.definition.plugin != registry.DATA):
         raise InputError(f"The scenario {name!r} is not made from data. Give this data a name with --name.")
     data, stored, notes = _merged(workspace, before, options), stored_cases(db, saved), []
+    unused: tuple[str, ...] = ()
     if source is None and data.path and (workspace.root / data.path).is_file():
         source = workspace.root / data.path
     if source is None:
@@ -235,6 +248,8 @@ def load_data(
             data, path=workspace.show(source) if isinstance(source, Path) else "", columns=resolved
         )
         refuse_unrelated(name, found, stored)
+        used = {read.column(column) for column in resolved.names}
+        unused = tuple(column for column in read.header if column not in used)
     if data.scorer == "exact" and (options["scorer"] == "" or (options["scorer"] is None and saved is None)):
         data = replace(data, scorer=scorers.suited_to(found))
     found = without_forgotten(db, found, notes)
@@ -252,7 +267,7 @@ def load_data(
             f"The data no longer has the answer {', '.join(sorted(gone))}, which the served bundle "
             f"still names in {tally(stale)}. The drafts have dropped those."
         )
-    return AgentSource(name, registry.DATA, replace(data, choices=choices), found, notes, gone)
+    return AgentSource(name, registry.DATA, replace(data, choices=choices), found, notes, gone, unused=unused)
 
 
 def without_forgotten(db: Database, found: Sequence[Case], notes: list[str]) -> list[Case]:

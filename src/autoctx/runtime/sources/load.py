@@ -23,6 +23,7 @@ from autoctx.runtime.sources.study import StudyRequest, require_proposer
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import JUDGE, RULES, Functions
 from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.data.answers import asks_for_order
 from autoctx.store import cases, runs, scenarios, trials
 from autoctx.store.database import Database
 from autoctx_runtime.errors import InputError
@@ -100,10 +101,15 @@ def prepare(
     route = None if data.agent and not data.repo else routes.get("competitor", data.route)
     if found.plugin == registry.REVISION and route is None:
         raise InputError(f"Revising an output {NO_MODEL}")
+    if route and not data.repo:
+        found.require_inputs(originals)
     panel = panel_for(workspace, options["price"], data.panel, measuring) if data.scorer == JUDGE else None
     learn, sealed = (found.cases, []) if kind.single else _split(db, found)
     held = () if route or data.prompts else tuple(originals)
-    scenario = kind(replace(data, route=route, panel=panel, originals=held), workspace, functions)
+    data = replace(
+        data, route=route, panel=panel, originals=held, ordered=any(map(asks_for_order, originals))
+    )
+    scenario = kind(data, workspace, functions)
     sets = cases.digest_of(learn), cases.digest_of(sealed)
     definition = Definition(found.name, found.plugin, encode(scenario.options), *sets)
     routes = {role: r for role, r in routes.items() if not kind.single and (role != "competitor" or by_table)}
