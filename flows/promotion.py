@@ -15,7 +15,16 @@ from autoctx.runtime.allowance import next_trial
 from autoctx.runtime.context import RunContext
 from autoctx.store import cases, locks, runs, scenarios, trials
 from autoctx.store.trials import Trial
-from autoctx.tasks.qualifying import Terms, must_pass_gate, qualifying_round, terms
+from autoctx.tasks.qualifying import (
+    EDITED,
+    Terms,
+    against_edit,
+    must_pass_gate,
+    qualifying_round,
+    relabelled,
+    terms,
+    worse_than_files,
+)
 from autoctx.tasks.trial import (
     after_trial,
     audit_and_release,
@@ -24,7 +33,7 @@ from autoctx.tasks.trial import (
     open_trial,
     play_trial,
 )
-from autoctx_runtime.bundle import WORKED, Delta
+from autoctx_runtime.bundle import WORKED, Bundle, Delta
 
 
 @dataclass(frozen=True)
@@ -110,41 +119,60 @@ def _unfinished(run: RunContext) -> Trial | None:
 
 
 def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Qualification:
-    db, config = run.db, run.config
-    incumbent, candidate = (
-        run.bundle(scenarios.served(db, run.name)),
-        run.bundle(candidate_digest),
-    )
+    incumbent, candidate = run.bundle(scenarios.served(run.db, run.name)), run.bundle(candidate_digest)
     if candidate in (incumbent, incumbent.teacher):
         return Qualification(incumbent.digest, doubt="no draft did better than the current version")
     if objection := before_trial(run):
         return Qualification(incumbent.digest, doubt=objection)
     if run.must_pass and (veto := must_pass_gate(run, candidate)):
         return Qualification(incumbent.digest, veto=veto)
+    found = Qualification(incumbent.digest)
     for agreed in terms(run, incumbent, candidate):
-        opponent = run.bundle(agreed.opponent)
-        # A person may have pasted or imported sealed rows.
-        cases.mark_seen(
-            db, given_away([*opponent.of(*WORKED), *candidate.of(*WORKED)], run.learn, run.sealed)
-        )
-        design = next_trial(db, run.sealed, config, run.run_id)
-        if doubt := _already_decided(run, opponent.digest, candidate.digest, design):
-            continue
-        if aim and agreed.margin > 0:
-            return Qualification(incumbent.digest, terms=agreed, aim=aim)
-        prospect = qualifying_round(run, opponent, candidate, design, agreed.margin)
-        if not (doubt := prospect.doubt):
-            return Qualification(incumbent.digest, terms=agreed, aim=prospect.aim)
-    return Qualification(incumbent.digest, doubt=doubt)
+        if not (found := _on_terms(run, incumbent, candidate, agreed, aim)).doubt:
+            break
+    if found.doubt and (other := against_edit(run, incumbent, candidate)):
+        return _on_terms(run, incumbent, candidate, other, None, EDITED)
+    if not found.doubt and (objection := worse_than_files(run, incumbent, candidate)):
+        return Qualification(incumbent.digest, doubt=objection)
+    return found
+
+
+def _on_terms(
+    run: RunContext,
+    incumbent: Bundle,
+    candidate: Bundle,
+    agreed: Terms,
+    aim: Aim | None,
+    against: str = "the current version",
+) -> Qualification:
+    opponent = run.bundle(agreed.opponent)
+    # A person may have pasted or imported sealed rows.
+    cases.mark_seen(
+        run.db, given_away([*opponent.of(*WORKED), *candidate.of(*WORKED)], run.learn, run.sealed)
+    )
+    design = next_trial(run.db, run.sealed, run.config, run.run_id)
+    if doubt := _already_decided(run, opponent.digest, candidate.digest, design):
+        return Qualification(incumbent.digest, doubt=doubt)
+    if aim and agreed.margin > 0:
+        return Qualification(incumbent.digest, terms=agreed, aim=aim)
+    prospect = qualifying_round(run, opponent, candidate, design, agreed.margin, against)
+    if prospect.doubt:
+        return Qualification(incumbent.digest, doubt=prospect.doubt)
+    return Qualification(incumbent.digest, terms=agreed, aim=prospect.aim)
 
 
 def _already_decided(run: RunContext, incumbent: str, candidate: str, design: Design) -> str | None:
-    """Return what an earlier trial made of this draft. A refused one may try again on many more pairs."""
+    """Return what an earlier trial made of this draft.
+
+    A refused one may try again on many more pairs, or once labels have been corrected.
+    """
     for trial in trials.of_scenario(run.db, run.name):
         same = (trial.incumbent, trial.candidate, trial.epoch) == (incumbent, candidate, run.search.epoch)
         decision = trial.verdict.decision if same and trial.id in design.earlier and trial.verdict else None
-        if decision == "rejected" or (decision == "refused" and len(design.units) < 1.5 * trial.planned):
-            return f"this draft was already {decision} on these sealed cases"
+        if decision == "rejected":
+            return "this draft was already rejected on these sealed cases"
+        if decision == "refused" and len(design.units) < 1.5 * trial.planned and not relabelled(run, trial):
+            return "this draft was already refused on these sealed cases"
     return None
 
 

@@ -5,6 +5,7 @@ learned tokens, or a student that saves calls. The must-pass gate can veto it. T
 its lead, which gives the trial its aim, or tells the user how many rows would confirm it.
 """
 
+import shlex
 from collections.abc import Sequence
 from copy import deepcopy
 from dataclasses import asdict, astuple, dataclass, replace
@@ -24,9 +25,12 @@ from autoctx.runtime.allowance import QUALIFYING_ROUNDS, allowance
 from autoctx.runtime.context import RunContext
 from autoctx.runtime.generation import Round, play_round
 from autoctx.search.curation import Amender
+from autoctx.search.lineage import Lineage
 from autoctx.search.state import unseen_by
 from autoctx.store import scenarios, trials
-from autoctx_runtime.bundle import Bundle
+from autoctx.store.cases import load
+from autoctx.store.trials import Trial
+from autoctx_runtime.bundle import Bundle, Delta
 from autoctx_runtime.text import count
 
 MEASURED_ON = 200
@@ -34,6 +38,7 @@ LEAST_SAVING = 0.05
 """The least saving for which a run spends a trial unasked."""
 LEAST_SPEED_UP, LEAST_SECONDS = 0.25, 0.05
 """Of an answer's time, where both models are free. Less could be the machine's load."""
+EDITED = "your edited prompt"
 REFILL = 0.01
 """The room that a retired entry leaves may be taken by a slightly longer one."""
 
@@ -43,6 +48,65 @@ class Terms:
     opponent: str
     margin: float = 0.0
     saving: str = ""
+    """Or another remark on the terms, for the verdict."""
+
+
+def relabelled(run: RunContext, trial: Trial) -> bool:
+    """Return whether any of a trial's cases has another expected answer today."""
+    today = {case.mark: case.expected for case in (*run.learn, *run.sealed)}
+    return any(today.get(case.mark, case.expected) != case.expected for case in load(run.db, trial.case_set))
+
+
+def _as_in_files(run: RunContext, served: Bundle) -> Bundle:
+    """Return the served bundle with the prompts that the user's files held when the run began."""
+    bundle = served.apply(Delta(add=prompt) for prompt in run.scenario.baseline().of("prompt"))
+    scenarios.save_bundle(run.db, bundle, served.digest, "rebase")
+    return bundle
+
+
+def _is_edited(run: RunContext, served: Bundle) -> bool:
+    """Return whether a file holds an edit of the user's, from which the served prompt did not grow."""
+    files = [file for file in run.scenario.baseline().of("prompt") if file not in served.components]
+    lineage = Lineage(run.db, run.name) if files and served.prompts else None
+    return lineage is not None and not all(lineage.may_replace(file, served.digest) for file in files)
+
+
+def _lead(run: RunContext, other: Bundle, candidate: Bundle) -> float:
+    sample = [*filter(unseen_by([other, candidate], run.learn), run.learn_cycle)][: run.config.round_size]
+    return fmean(play_round(run, other, candidate, sample).differences or [0.0])
+
+
+def against_edit(run: RunContext, served: Bundle, candidate: Bundle) -> Terms | None:
+    """Return the terms for a draft that grew from an edited file, and only ties with the served bundle.
+
+    `apply` cannot write the served prompt over that edit, so without these the file could never be improved.
+    """
+    if not _is_edited(run, served) or candidate.model != served.model:
+        return None
+    edited = _as_in_files(run, served)
+    if edited.prompts == candidate.prompts or _lead(run, served, candidate) < 0:
+        return None
+    return Terms(edited.digest, saving=f"the test is against {EDITED}")
+
+
+def worse_than_files(run: RunContext, served: Bundle, candidate: Bundle) -> str | None:
+    """Object to a draft that does worse than the user's files, which beating the served bundle would hide.
+
+    That can be so after an edit, or when the agent, scorer or labels have changed since that bundle won.
+    """
+    own = run.scenario.baseline().prompts
+    if not own or not served.prompts or own in (served.prompts, candidate.prompts):
+        return None
+    won = scenarios.origin_of(scenarios.servings(run.db, run.name)).trial
+    proof = None if won is None else trials.get(run.db, won)
+    if proof and proof.epoch == run.search.epoch and not (relabelled(run, proof) or _is_edited(run, served)):
+        return None
+    if (lead := _lead(run, _as_in_files(run, served), candidate)) >= 0:
+        return None
+    return (
+        f"the draft is {run.scenario.scale.gain(lead)} against your file as it is, on learn cases. To start "
+        f"again from that file, run `autoctx promote {shlex.quote(run.name)} --bundle none --force`"
+    )
 
 
 def terms(run: RunContext, served: Bundle, candidate: Bundle) -> list[Terms]:
@@ -150,6 +214,8 @@ def _last_proven(run: RunContext, served: Bundle) -> str:
 
 
 MOST_ROUNDS = 5
+FEW_CASES = 10
+"""Fewer say too little about the rows that a trial would take."""
 CONVINCED = 0.9
 
 
@@ -169,7 +235,7 @@ class Prospect:
 
 @step("qualifying-round", "qualifying round")
 def qualifying_round(
-    run: RunContext, incumbent: Bundle, candidate: Bundle, trial: Design, margin: float
+    run: RunContext, incumbent: Bundle, candidate: Bundle, trial: Design, margin: float, against: str
 ) -> Prospect:
     """Return a trial's aim and prospects. Plays on while those are in doubt and the caps allow."""
     size = run.config.round_size
@@ -205,7 +271,7 @@ def qualifying_round(
     if margin > 0 and (why := unreached(incumbent, candidate, *sides)):
         return Prospect(aim, why)
     opens = chance >= power.WORTH_A_LOOK
-    doubt = _estimate(run, raw, expected, trial, aim.pairs, margin, opens)
+    doubt = _estimate(run, raw, expected, trial, aim.pairs, margin, opens, against)
     return Prospect(aim, None if opens else doubt)
 
 
@@ -217,6 +283,7 @@ def _estimate(
     affordable: int,
     margin: float,
     opens: bool,
+    against: str,
 ) -> str:
     """Record the draft's lead on learn cases, and return it in words with what would confirm it.
 
@@ -226,7 +293,7 @@ def _estimate(
     clip, show, have = run.trial_rules.clip, run.scenario.scale.gain, len(trial.units)
     effect, low, high = (clip * figure for figure in astuple(stats.paired(raw)))
     lead = f"the draft is {show(effect)} (95% interval {show(low)} to {show(high)})"
-    lead += f" against the current version on {count(len(raw), 'learn case')}"
+    lead += f" against {against} on {count(len(raw), 'learn case')}"
     needed = power.pairs_needed(expected, trial.level)
     more = trial.more_pairs(expected, opens) if run.trial_rules.grows_with_rows else None
     if more is not None:  # for a second trial, at least as many again
@@ -247,6 +314,8 @@ def _estimate(
         return (
             f"{lead}; confirming that takes about {needed} pairs, and the caps leave {affordable}. Raise them"
         )
+    if affordable < have and len(raw) < min(FEW_CASES, len(run.learn_cycle)):
+        return f"{lead}, and the caps leave no room to find out more. Raise them"
     if not more:
         live = ". Real traffic could: see `autoctx live start`" * run.trial_rules.grows_with_rows
         return f"{lead}, which is too little for a trial of {count(have, 'pair')} to confirm{live}"

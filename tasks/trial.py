@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, replace
 from itertools import chain
 from math import comb
+from statistics import fmean
 from typing import get_args
 
 from autoctx.core.case import Attempt, Case, Outcome, by_unit
@@ -18,7 +19,7 @@ from autoctx.core.judge import JudgeCheck
 from autoctx.core.reach import unreached
 from autoctx.core.run import AuditMode, now
 from autoctx.core.verdict import Aim, Pair, Verdict
-from autoctx.gates import promotion
+from autoctx.gates import promotion, stats
 from autoctx.orchestration.task import step
 from autoctx.runtime import promote
 from autoctx.runtime.allowance import allowance, next_trial
@@ -33,14 +34,16 @@ from autoctx.scenarios.studies.study import source_of
 from autoctx.search.state import unseen_by
 from autoctx.store import cases, locks, memory, runs, scenarios, trials
 from autoctx.store.trials import Trial
-from autoctx.tasks.qualifying import Terms
+from autoctx.tasks.qualifying import Terms, relabelled
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.errors import AutoctxError
 
 SHORT_BLOCK = 10
 """Pairs, which can just confirm a very large gain. Each later block adds half."""
 FALSE_ALARMS = 0.005
+OUTAGE_SHARE = 0.2
 CHANGED = "it won before the trial was interrupted and not after, so the agent or scorer has changed"
+BEHIND = "it beat your edited prompt, but the current version did better still on those cases"
 
 
 def wins_stopped(pairs: Sequence[Pair], units: Sequence[Sequence[Case]], rollouts: int) -> bool:
@@ -67,7 +70,7 @@ def interrupted_trial(run: RunContext) -> Trial | None:
         )
     for trial in held:
         fits = (trial.state, trial.epoch, trial.served) == ("open", run.search.epoch, served)
-        if fits and run.config.candidate in (None, trial.candidate):
+        if fits and run.config.candidate in (None, trial.candidate) and not relabelled(run, trial):
             return trial
     return None
 
@@ -161,6 +164,8 @@ def play_trial(run: RunContext, trial_id: int) -> None:
         verdict = replace(verdict, decision="superseded", reason=CHANGED)
     if verdict.decision == "promoted" and (why := _untested(run, trial, [*chain(*units[: len(pairs)])])):
         verdict = replace(verdict, decision="superseded", reason=why)
+    if verdict.decision == "promoted" and _behind_served(run, trial, pairs, units):
+        verdict = replace(verdict, decision="superseded", reason=BEHIND)
     if verdict.decision == "promoted":
         ruined = ruins(run, trial, [*chain(*units[: len(pairs)])], [*chain(*units[len(pairs) :])])
     with db.transaction():
@@ -173,6 +178,16 @@ def play_trial(run: RunContext, trial_id: int) -> None:
             mode = max((one.audit for one in both), key=get_args(AuditMode).index)
             trials.add_hold(db, trial_id, mode, bool(ruined) or any(one.approval for one in both), ruined)
         trials.set_state(db, trial_id, "closed", verdict)
+
+
+def _behind_served(run: RunContext, trial: Trial, pairs: Sequence[Pair], units: Sequence[list[Case]]) -> bool:
+    """Return whether a draft that has beaten the user's edited prompts scores less than the served bundle."""
+    if trial.margin > 0 or trial.incumbent == trial.served:
+        return False
+    played = [replace(case, trial=trial.id) for case in chain(*units[: len(pairs)])]
+    outcomes = run.runner.play([(run.bundle(trial.served), case) for case in played])
+    served = stats.unit_scores(played, stats.filled(outcomes, 1.0))
+    return fmean(pair.candidate for pair in pairs) < fmean(served) - run.config.margin
 
 
 def _untested(run: RunContext, trial: Trial, played: Sequence[Case]) -> str | None:
@@ -217,6 +232,7 @@ def _play_block(run: RunContext, trial: Trial, block: list[list[Case]]) -> list[
     for side in sides:
         require_working(list(side.values()), sealed=True)
     before, after = sides
+    _wait_out_outage(run, trial, block, [(before[case.id], after[case.id]) for case in played])
     called = {model for outcome in after.values() if outcome.cost for model in outcome.cost.models}
     if not called and run.scenario.agent_model:
         called = {run.scenario.agent_model}
@@ -226,6 +242,24 @@ def _play_block(run: RunContext, trial: Trial, block: list[list[Case]]) -> list[
         promotion.pair(unit[0].unit, [before[c.id] for c in unit], [after[c.id] for c in unit], trial.margin)
         for unit in block
     ]
+
+
+def _wait_out_outage(
+    run: RunContext, trial: Trial, block: list[list[Case]], outcomes: Sequence[tuple[Outcome, Outcome]]
+) -> None:
+    """Fail the run, once, where a block has lost many answers. They count against the draft, and for good.
+
+    A resumed run sends those again. What it loses a second time is no outage.
+    """
+    lost = sum(any(one.score is None and not one.refused for one in both) for both in outcomes)
+    key = f"trial {trial.id}: outage at {block[0][0].unit}"
+    if lost >= max(2, OUTAGE_SHARE * len(outcomes)) and runs.step(run.db, run.run_id, key) is None:
+        runs.commit_step(run.db, run.run_id, key, "true")
+        raise AutoctxError(
+            f"The trial is paused, since a provider or the scorer failed on {lost} of {len(outcomes)} cases."
+        )
+    if lost:
+        run.log.warn("The trial could not score some answers, which never helps the draft.")
 
 
 @step("audit", "audit")

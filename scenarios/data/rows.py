@@ -159,6 +159,16 @@ def grouped(cases: Sequence[Case]) -> list[Case]:
     return cases
 
 
+def edits_of(earlier: Sequence[Case], today: Sequence[Case]) -> set[str]:
+    """Return the marks of today's rows that are near-identical to an `earlier` one which has gone."""
+    marks = {case.mark for case in today}
+    if not (gone := [case for case in earlier if case.mark not in marks]):
+        return set()
+    both = grouped([replace(case, group=None) for case in (*gone, *today)])
+    units = {case.unit for case in both[: len(gone)]}
+    return {case.mark for case in both[len(gone) :] if case.unit in units}
+
+
 def _likeness(case: Case) -> str:
     """Return what two rows have to share to be near-identical: their answer, and their files."""
     return "".join([(case.expected or "").casefold(), *hashes_in(case.input)])

@@ -261,6 +261,8 @@ class RunResult(Tabular):
             return []
         if self.estimate and (rows := self.estimate.rows_to_add):
             return [f"For a second trial of it, add about {count(rows, 'row')} and run it again."]
+        if self.stop_reason == "all_pass":
+            return ["It has learned all that these rows teach. Add new ones, and run it again."]
         return ["Run it again to look for a better draft."] * (not self.night)
 
     def next_steps(self) -> list[str]:

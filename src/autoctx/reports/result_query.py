@@ -114,6 +114,7 @@ def result_of(db: Database, run_id: str) -> RunResult:
         served = scenarios.served(db, run.scenario)
         # A run can finish another's trial, and then its own draft is not what was promoted.
         before, after = (shown.served, shown.candidate) if shown else (state.opening, state.draft)
+        before = shown.incumbent if shown and shown.margin <= 0 else before  # it may be the user's edit
         old, new, current = (scenarios.load_bundle(db, digest) for digest in (before, after, served))
         old = old if shown or new.of("student") else old.teacher  # drafts hold no student
         config = runs.config(db, run_id)

@@ -4,10 +4,12 @@ A new run takes over the drafts of the last, and lessons and regression cases fr
 notices an agent or scorer that was edited meanwhile.
 """
 
+import shlex
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field, replace
+from datetime import UTC, datetime
 from typing import Any
 
 from autoctx.core.case import Case
@@ -17,7 +19,7 @@ from autoctx.core.examples import redact
 from autoctx.core.model import Caps, Charge
 from autoctx.core.options import ResumeOptions, RunOptions, checked
 from autoctx.core.run import Run, RunConfig, new_run_id, now, shown
-from autoctx.core.text import flag
+from autoctx.core.text import flag, stamp
 from autoctx.core.workspace import Workspace, folder_name
 from autoctx.gateway.billing import ImportBill
 from autoctx.ledger.accounts import Accounts, Stop
@@ -44,7 +46,7 @@ from autoctx.scenarios.agent_options import Functions
 from autoctx.scenarios.base import Scenario
 from autoctx.scenarios.data import scorers
 from autoctx.scenarios.data.scenario import DataScenario
-from autoctx.scenarios.registry import open_scenario
+from autoctx.scenarios.registry import open_scenario, options_of
 from autoctx.search import curation, playbook, state
 from autoctx.search.state import Search
 from autoctx.store import cases, claims, jobs, memory, runs, scenarios, trials
@@ -243,6 +245,7 @@ def resume_run(
             )
             for moved in moved_addresses(workspace.settings, config.routes):
                 log.warn(moved)
+            _warn_of_newer_data(log, run, config)
             follow_epoch(log, scenario.epoch)
             if config.generations != stored.generations and runs.state(db, run_id).trial is not None:
                 log.warn("The run's trial has begun, so it is finished now; a new run goes on learning.")
@@ -250,6 +253,17 @@ def resume_run(
                 if unchanged:  # or its plan no longer holds
                     live.pace.rollouts = (runs.last_event(db, run_id, "run_started") or {}).get("rollouts")
                 yield live
+
+
+def _warn_of_newer_data(log: EventLog, run: Run, config: RunConfig) -> None:
+    options = options_of(config.definition)
+    if not (options and options.path and (file := log.workspace.path(options.path)).is_file()):
+        return
+    if stamp(datetime.fromtimestamp(file.stat().st_mtime, UTC)) > run.created_at:
+        log.warn(
+            f"{options.path} was saved after this run began, and the run goes on with the rows as they were. "
+            f"For today's rows, start a new one: autoctx run {shlex.quote(run.scenario)}"
+        )
 
 
 def _reopened_scenario(

@@ -23,6 +23,7 @@ from autoctx.runtime.sources.study import StudyRequest, require_proposer
 from autoctx.scenarios import registry
 from autoctx.scenarios.agent_options import JUDGE, RULES, Functions
 from autoctx.scenarios.base import Scenario
+from autoctx.scenarios.data import rows
 from autoctx.scenarios.data.answers import asks_for_order
 from autoctx.store import cases, runs, scenarios, trials
 from autoctx.store.database import Database
@@ -125,7 +126,10 @@ def _split(db: Database, found: AgentSource) -> tuple[list[Case], list[Case]]:
         if lead and lead["against"] == scenarios.served(db, found.name):
             wanted = lead["sealed_wanted"]
         earlier = Earlier(cases.sealed_units(db), cases.learn_marks(db, found.name), wanted)
-        return split(found.cases, cases.seen(db), earlier)
+        seen = cases.seen(db)
+        known = cases.of_scenario(db, found.name) if found.plugin == registry.DATA else []
+    read = [case for case in known if case.mark in seen or case.mark in earlier.learn]
+    return split(found.cases, seen | rows.edits_of(read, found.cases), earlier)
 
 
 def is_plugin(db: Database, name: str) -> bool:
