@@ -150,6 +150,10 @@ def require_swappable(options: DataOptions | None, model: str, caps: Caps, setti
         billing.require_price(repr(model), f"--price {model}=IN/OUT in dollars per million tokens, or ")
 
 
+class _Queued(CallError):
+    """An attempt ran out of time in autoctx's own queue."""
+
+
 class OwnAgent:
     def __init__(self, options: DataOptions, program: AgentProgram, root: Path) -> None:
         self.options, self._program, self.sightings = options, program, Sightings(options)
@@ -190,6 +194,8 @@ class OwnAgent:
             tried, session = next(tries), Session(self._program.gateway, models.ledger, rollout)
             try:
                 answer = self._ask(session, rollout, seconds, models.settings)
+            except _Queued as error:
+                raise PaidError(str(error), replace(reserve, rollouts=0, unpriced=0), outage=True) from error
             except BrokenOff as error:
                 raise PaidError(str(error), replace(reserve, rollouts=0), outage=True) from error
             except CallError as error:
@@ -255,7 +261,7 @@ class OwnAgent:
                 raise CutShort(error.reason)
             raise CallError(UNPLACEABLE) if isinstance(error, Unplaceable) else error
         if took >= seconds and asking.exception() and session.queued_seconds > QUEUED_SHARE * seconds:
-            raise CallError.rate_limited("timed out while its calls waited for a cap or a rate limit", None)
+            raise _Queued("timed out while its calls waited for a cap or a rate limit")
         answer = _judged_by_calls(asking.result, session, rollout.case)
         taken = answer.reached or ()
         if session.calls and any(

@@ -204,7 +204,7 @@ def test_a_pinned_text_is_sent_beside_each_contending_file(prompts, model):
 def test_a_placeholder_for_a_column_that_is_no_input_is_refused(prompts, model):
     Path("good.md").write_text("Label {text} as {label}, given {Past Orders}.")
     data = write_csv([row | {"past orders": "none"} for row in rows(6)])
-    with pytest.raises(autoctx.InputError, match="Add --input 'past orders'"):
+    with pytest.raises(autoctx.InputError, match="add --input 'past orders'"):
         autoctx.compare(data, *prompts, input="text", expected="label")
     assert model.seen == []
 

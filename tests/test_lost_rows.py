@@ -235,3 +235,14 @@ def test_a_second_column_of_answers_is_not_dropped_in_silence(here, cli):
     data = write_csv([{"text": f"t{n}", "team": "a", "urgent": "b"} for n in range(20)])
     flags = ("--input", "text", "--expected", "team", "--expected", "urgent")
     assert "--expected takes one column" in cli.error("run", data, *flags, "--dry-run")
+
+
+@pytest.mark.parametrize("above", [False, True])
+@pytest.mark.parametrize("size", [1, 7])
+def test_rounded_averages_of_groups_are_left_out_on_either_side(above, size):
+    parts = [[[f"item {g}.{i}", str(50 + g * i * i), str(i % 5)] for i in range(size)] for g in range(4)]
+    means = [
+        ["Average", *(f"{sum(int(row[i]) for row in part) / size:.1f}" for i in (1, 2))] for part in parts
+    ]
+    groups = ([mean, *part] if above else [*part, mean] for part, mean in zip(parts, means, strict=True))
+    assert rated([row for group in groups for row in group]) == [row for part in parts for row in part]

@@ -281,3 +281,25 @@ def test_a_rare_label_that_the_users_prompt_lists_may_be_named_again():
     new = prompt_component("p", "Classify as:\n- Billing: money\n- Lost or stolen card: it is gone")
     assert Rules(parent, DeadEnds(), [], read, read, 2000, parent).against_prompt(new) is None
     assert not audit.findings(parent, parent.apply([Delta(new)]), read[1:], read[:1], [], parent)
+
+
+def test_a_dollar_template_keeps_a_quoted_placeholder_and_takes_keys_and_formulas():
+    old = 'Classify "$ticket": billing or returns.'
+    assert prompts.broken(old, "Classify it.") == "loses the placeholder $ticket"
+    added = ' Use "$ref": "a" for $x$.'
+    filled = Template(prompts.restored(old, old + added)).substitute(ticket="T")
+    assert filled == old.replace("$ticket", "T") + added
+    assert prompts.filled_in("As {label}: ${ticket}", {"ticket": "T"}) == "As {label}: T"
+
+
+@pytest.mark.parametrize(
+    ("text", "column"),
+    [
+        ("Use {id} for it.", "id"),
+        ("Label {{ text }} by {{ id }}.", "id"),
+        ("End with \\boxed{id}, and call /users/{id}.", None),
+        ("Label {text} in the form {{id}}.", None),
+    ],
+)
+def test_only_a_real_placeholder_for_another_column_is_unfilled(text, column):
+    assert prompts.unfilled(text, ["text"], ["id"]) == column

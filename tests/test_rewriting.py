@@ -121,7 +121,7 @@ def test_a_line_that_the_user_added_outlives_a_rollback_and_a_rejection(writer, 
     assert improve("data", agent=agent, gens=1)[0].promoted
     cli("apply", "data"), cli("rollback", "data")
     assert Path("system.md").read_text() != edited
-    assert "keeps your own later edit" in cli("apply", "data").stdout
+    assert "keeps your own edit" in cli("apply", "data").stdout
     assert Path("system.md").read_text() == edited
     cli("rollback", "data")
     assert "has changed" in cli.error("apply", "data") and Path("system.md").read_text() == edited

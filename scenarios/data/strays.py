@@ -3,7 +3,6 @@
 What is certain is left out with a note, and what is in doubt is refused.
 """
 
-import math
 import re
 from collections import Counter
 from collections.abc import Sequence
@@ -20,6 +19,7 @@ TOTAL = re.compile(
     r"gesamt\w*|ergebnis|razem|toplam|итого|всего|合計|合计|總計|总计|総計|小計|합계|कुल|รวม|المجموع)"
     r"(?: (?:rows|count|général|general|geral))?[\W\d]*"
 )
+ALSO_LABELS = ("average", "count", "sum", "total")
 AMOUNT = re.compile(r"\W{0,3}\d[\d\WT]{0,30}(?:[^\W\d]{1,12}\W?)?")
 """A number with any currency or unit, or a date."""
 ERROR = re.compile(
@@ -105,41 +105,39 @@ def _totals(rows: list[Row]) -> list[int]:
 
 
 def _labelled_like_totals(rows: list[Row], suspects: set[int]) -> set[int]:
-    """Return the suspects whose first word is a value like any other, as in `average,120,2`.
+    """Return the suspects whose first word is a label like any other, as in `average,120,2`.
 
-    Most rows of such a word are full, and sum up nothing. One that only the first or last rows have, once, is
-    a total all the same.
+    Several rows have such a word, and most of them sum up neither the rows above nor those below.
     """
     blocks = [list(block) for _, block in groupby(rows, lambda row: row[0] in suspects)]
-    by_word: dict[str, list[tuple[int, bool, bool]]] = {}
+    by_word: dict[str, dict[int, bool]] = {}
     for place, block in enumerate(blocks):
-        if block[0][0] in suspects and blocks[1:]:
-            beside = (cells[1:] for _, cells in blocks[abs(place - 1)])
-            summaries = [*map(_summaries, zip(*beside, strict=True))]
-            for number, (word, *cells) in block:
-                ordinary, inside = all(map(_is_ordinary, cells, summaries)), 0 < place < len(blocks) - 1
-                by_word.setdefault(normalise(word), []).append((number, ordinary, inside))
-    return {
-        number
-        for own in by_word.values()
-        if 2 * sum(ordinary for _, ordinary, _ in own) > len(own)
-        for number, _, inside in own
-        if inside or own[1:]
-    }
+        if labelled := [row for row in block if row[0] in suspects and normalise(row[1][0]) in ALSO_LABELS]:
+            beside = [_summaries(blocks[at]) for at in (place - 1, place + 1) if 0 <= at < len(blocks)]
+            for number, (word, *cells) in labelled:
+                is_total = any(_sums_up(cells, one) for one in beside)
+                by_word.setdefault(normalise(word), {})[number] = is_total
+    labels = (own for own in by_word.values() if len(own) > 1 and 2 * sum(own.values()) < len(own))
+    return {number for own in labels for number in own}
 
 
-def _summaries(column: Sequence[str]) -> list[float] | None:
-    """Return the sum, mean and count of several numbers, or None for a column of words."""
-    numbers = [number for number in map(_amount, column) if number is not None]
-    if 2 * len(numbers) <= len(column):
-        return None
-    return [sum(numbers), fmean(numbers), len(numbers)] if numbers[1:] else []
+def _summaries(block: list[Row]) -> list[list[float]]:
+    """Return the sum, mean and count of each column but the first. One of words has none."""
+    columns = zip(*(cells[1:] for _, cells in block), strict=True)
+    numbers = ([number for number in map(_amount, column) if number is not None] for column in columns)
+    return [[sum(own), fmean(own), len(own)] if 2 * len(own) > len(block) else [] for own in numbers]
 
 
-def _is_ordinary(cell: str, summaries: list[float] | None) -> bool:
-    if summaries is None or (number := _amount(cell)) is None:
-        return False
-    return not any(math.isclose(number, summary, rel_tol=0.005) for summary in summaries)
+def _sums_up(cells: list[str], summaries: list[list[float]]) -> bool:
+    """Return whether each cell is a summary of its column, as far as its digits go, or one is no number."""
+    numbers = [number for number in map(_amount, cells) if number is not None]
+    if len(numbers) < len(cells) or not all(summaries):
+        return True
+    places = (len(f"{number:f}".rstrip("0").partition(".")[2]) for number in numbers)
+    return all(
+        any(abs(number - summary) <= 0.501 / 10**digits for summary in own)
+        for number, digits, own in zip(numbers, places, summaries, strict=True)
+    )
 
 
 def _amount(cell: str) -> float | None:

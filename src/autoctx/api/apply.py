@@ -153,7 +153,7 @@ def _rewritten(
                 "Undo that change, or run again to improve the file as it is now."
             )
         text = edited
-        notes.append(f"{file.path} also keeps your own later edit, which the current version does not have.")
+        notes.append(f"{file.path} also keeps your own edit, which the current version does not have.")
     if now != text and not os.access(path, os.W_OK):
         raise InputError(f"{file.path} is read-only, so nothing was written.")
     return path, prompts.as_saved(content, text), "\n".join(prompts.diff_lines(file.path, now, text))

@@ -90,7 +90,13 @@ def compare(
     only_models = bool(names) and all(name.startswith(MODEL) for name in names)
     texts = prompt_texts(opened, [*names, options.get("prompt")])
     with open_evaluation(
-        opened, scenario, options, saved=False, originals=texts, needs_model=not only_models
+        opened,
+        scenario,
+        options,
+        saved=False,
+        originals=texts,
+        needs_model=not only_models,
+        one_prompt=only_models,
     ) as setup:
         named = bundles_of(setup, names, bundle)
         tested, files = list(named.values()), setup.ci_files("compare", junit, markdown, [data, *names])

@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping, Sequence
 
 from autoctx.api.context import served_file
-from autoctx.api.evaluate import EvalSetup, with_prompt
+from autoctx.api.evaluate import EvalSetup, instructed, with_prompt
 from autoctx.core.case import Outcome
 from autoctx.core.limits import read_text
 from autoctx.core.model import Caps
@@ -35,7 +35,7 @@ def prompt_texts(workspace: Workspace, names: Sequence[File]) -> list[str]:
 
 def bundles_of(setup: EvalSetup, names: Sequence[str], base: str) -> dict[str, Bundle]:
     """Return each contender's bundle. A prompt or a model is put into the bundle `base`."""
-    pinned = _is_pinned(setup, names)
+    pinned = _pinned_text(setup, names)
     found = {name: _contender(setup, name, base, pinned) for name in names} or _with_and_without(setup)
     options = registry.options_of(setup.prepared.definition)
     for name, bundle in found.items():
@@ -62,7 +62,7 @@ def _with_and_without(setup: EvalSetup) -> dict[str, Bundle]:
     return {file: Bundle((Component("instructions", text),)), WITHOUT: Bundle()}
 
 
-def _contender(setup: EvalSetup, name: str, base: str, pinned: bool) -> Bundle:
+def _contender(setup: EvalSetup, name: str, base: str, pinned: str | None) -> Bundle:
     path, game = setup.workspace.path(name), setup.prepared.scenario.search_rules.space is not None
     if name.startswith(MODEL) and not game:
         model, options = name.removeprefix(MODEL), registry.options_of(setup.prepared.definition)
@@ -80,23 +80,25 @@ def _contender(setup: EvalSetup, name: str, base: str, pinned: bool) -> Bundle:
         )
     else:
         rest = setup.bundle(base)
-        if pinned and not rest.prompts:
-            rest = Bundle((*rest.components, prompt_component("prompt", path.name)))
+        if pinned:
+            own = [] if rest.prompts else [prompt_component("prompt", path.name)]
+            rest = Bundle((*instructed(rest, pinned).components, *own))
         found = with_prompt(rest, path, read_text(path))
     if bool(found.strategy) != game:
         raise InputError(f"{name} belongs to another kind of scenario than {setup.name}.")
     return found
 
 
-def _is_pinned(setup: EvalSetup, names: Sequence[str]) -> bool:
-    """Return whether `--prompt` is a text that a model gets beside each of the contending files.
+def _pinned_text(setup: EvalSetup, names: Sequence[str]) -> str | None:
+    """Return the text of `--prompt`, if a model gets it beside each of the contending files.
 
     Otherwise it is the prompt of a contender that has none, or the one that a user's agent holds.
     """
     given, paths = setup.options["prompt"], [*map(setup.workspace.path, names)]
     if not given or setup.prepared.scenario.own_agent or not all(path.is_file() for path in paths):
-        return False
-    return read_text(setup.workspace.path(given)) not in prompt_texts(setup.workspace, names)
+        return None
+    text = read_text(setup.workspace.path(given))
+    return None if text in prompt_texts(setup.workspace, names) else text
 
 
 def _model_unseen(tested: Sequence[Bundle], outcomes: Sequence[Sequence[Outcome]]) -> bool:

@@ -249,11 +249,13 @@ def open_evaluation(
     saved: bool = True,
     originals: Sequence[str] = (),
     needs_model: bool = True,
+    one_prompt: bool = False,
 ) -> Iterator[EvalSetup]:
     """Prepare a scenario for evaluation.
 
     With `saved`, only limits and a version may be given, and an agent or scorer that was a function. Without
-    `needs_model`, every bundle will name its own, so the settings need name only a provider.
+    `needs_model`, every bundle will name its own, so the settings need name only a provider. With
+    `one_prompt`, every bundle is to have the text of `--prompt`.
     """
     if saved:
         checked(EvalOptions, given)
@@ -267,7 +269,7 @@ def open_evaluation(
                 scenarios.get(db, name)
 
     stand_in = None
-    if options["prompt"] and len(originals) == 1 and not options["rewrite"]:
+    if one_prompt and options["prompt"] and not options["rewrite"]:
         stored = scenarios.find(db, options["name"] or name)
         before = stored and registry.options_of(stored.definition)
         if before and before.prompts and not before.prompt:  # or both texts would be sent
@@ -341,7 +343,7 @@ def evaluate(
     opened = Workspace(workspace)
     outdate(opened, junit, markdown)
     held = [read_text(opened.path(given["prompt"]))] if given["prompt"] else []
-    with open_evaluation(opened, scenario, options, saved=False, originals=held) as setup:
+    with open_evaluation(opened, scenario, options, saved=False, originals=held, one_prompt=True) as setup:
         tested = setup.bundle(bundle or ("none" if given["prompt"] or any(given["rewrite"]) else "served"))
         for pinned in setup.bundle("none").of("instructions") if bundle and given["prompt"] else ():
             tested = instructed(tested, pinned.text)

@@ -21,7 +21,7 @@ PLACEHOLDER = r"""(?x)
       (?P<code> (?s:```.*?```) | `[^`\n]+` )
     | (?P<latex> \\[A-Za-z]+(?:\{\w*\})+ | (?<!\$)\$[A-Za-z](?:[_^(\ ][^$\n]{0,40}[^$\s])?\$(?![\w{$]) )
     | (?P<quantifier> (?<=[\])])\{\d+\} )
-    | (?P<key> \$[A-Za-z]\w*["']\s*: )
+    | (?P<key> (?<!\$)\$(?:schema|ref|defs|id|[gl]te?|eq|ne|n?in|and|or|not|regex|exists|match)["']\s*: )
     | (?P<date> (?=(?:%d[-/.,\ ]{0,2})?%[YymbBHM])(?:%[YymdbBHMS][-/.:,\ T]{0,2}){2,} )
     | (?P<tag> \{%(?s:.{0,400}?)%\} | \{\{\s*[\#/^][^{}\n]+\}\} )
     | (?P<jinja> \{\{\{?(?!\s*["'][^"']*["']\s*:)[^{}]*\w[^{}]*\}\}\}? )
@@ -87,10 +87,21 @@ def named_columns(texts: Iterable[str], columns: Sequence[str]) -> list[str]:
     return [name for name in columns if _column_key(name) in found]
 
 
+def unfilled(text: str, inputs: Sequence[str], others: Sequence[str]) -> str | None:
+    """Return one of the `others` that the text has a placeholder for, in the style of those for `inputs`."""
+    found = [
+        (match[0].startswith("{{"), match[1] or match[2])
+        for match in re.finditer(rf"(?<![\w/{{}}])(?:{COLUMN})", text)
+    ]
+    styles = {style for style, name in found if _column_of(name, inputs)} or {True, False}
+    return next(filter(None, (_column_of(name, others) for style, name in found if style in styles)), None)
+
+
 def filled_in(text: str, cells: Mapping[str, str]) -> str:
     """Fill a row's cells into a prompt that names any, as the user's code would. Their braces stay text."""
     values = {_column_key(name): cell for name, cell in cells.items()}
-    signs = _doubled_signs(text, tuple(cells))
+    signs = _doubled_signs(text, columns := tuple(cells))
+    by_format = signs == "{}" and all(_column_of(field, columns) for field in _fields(text, columns) or ())
 
     def plain(piece: str) -> str:
         return re.sub(f"([{signs}])\\1", r"\1", piece) if signs else piece
@@ -98,7 +109,7 @@ def filled_in(text: str, cells: Mapping[str, str]) -> str:
     parts, done = [], 0
     for match in re.finditer(COLUMN, text):
         if (key := _column_key(match[1] or match[2])) in values:
-            currency = "$" * (signs == "{}" and match[0].startswith("$"))
+            currency = "$" * (by_format and match[0].startswith("$"))
             parts += [plain(text[done : match.start()]), currency, values[key]]
             done = match.end()
     return "".join([*parts, plain(text[done:])]) if parts else text
@@ -259,6 +270,7 @@ def _escaped(old: str, new: str, columns: Sequence[str]) -> str:
     if signs == "{}":
         return "\n".join(map(with_braces, new.split("\n")))
     if signs == "$":
+        new = re.sub(PLACEHOLDER, lambda m: m[0].replace("$", "$" * (1 + (m.lastgroup in NOT_FILLED))), new)
         return re.sub(r"\$\$|\$(?![A-Za-z_{])", "$$", new)
     return re.sub(f"({own}|%%)|%", lambda match: match[1] or "%%", new) if signs else new
 

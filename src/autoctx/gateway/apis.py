@@ -79,7 +79,7 @@ def hosted_tool(request: Json) -> str | None:
     """Name a tool of the request that the service runs itself, for a fee beside the tokens."""
     tools = request["tools"] if isinstance(request.get("tools"), list) else []
     kinds = [str(tool.get("type")) for tool in tools if isinstance(tool, dict)]
-    kinds += ["web_search"] * ("web_search_options" in request)
+    kinds += ["web_search"] * (request.get("web_search_options") is not None)
     return next((found[0] for found in map(HOSTED_TOOL.match, kinds) if found), None)
 
 

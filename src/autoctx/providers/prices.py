@@ -8,6 +8,7 @@ import math
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from typing import Any
 
 from pydantic import BaseModel, NonNegativeFloat
 
@@ -42,30 +43,21 @@ def cost(route: Route, usage: Usage) -> float | None:
         cache_write_tokens=usage.cache_write_tokens,
     )
     model = route.model.rpartition("/")[2] if route.provider in DIALECTS else route.model
-    try:
-        return float(genai_prices.calc_price(priced, model, provider_id=_seller(route)).total_price)
-    except (LookupError, ValueError):
-        return None
+    for seller in _sellers(route):
+        with suppress(LookupError, ValueError):
+            return float(genai_prices.calc_price(priced, model, **seller).total_price)
+    return None
 
 
-def _seller(route: Route) -> str | None:
-    """Return whose price list applies, or None for that of the model's maker.
+def _sellers(route: Route) -> list[dict[str, Any]]:
+    """Return whose price lists to try, of which an empty one is that of the model's maker.
 
-    Each host has its own price for an open model, so an unknown host raises LookupError. For a closed one it
-    is taken for a proxy.
+    Each host has its own price for an open model. A closed one may be reached through any proxy.
     """
-    from genai_prices.data_snapshot import get_snapshot
-
     if route.provider in ("anthropic", "openai", "openrouter"):
-        return route.provider
-    if route.provider in DIALECTS:
-        return None
-    try:
-        return get_snapshot().find_provider(None, None, route.base_url).id
-    except LookupError:
-        if HOSTED_MODEL.search(route.model):
-            return None
-        raise
+        return [{"provider_id": route.provider}]
+    by_name = route.provider in DIALECTS or HOSTED_MODEL.search(route.model)
+    return [{"provider_api_url": route.base_url}, *[{}] * bool(by_name)]
 
 
 def of_answer(route: Route, usage: Usage | None, seconds: float) -> Cost:

@@ -15,9 +15,9 @@ _CHARGE = [field.name for field in fields(Charge)]
 State = Literal["done", "failed", "unserved", "refused", "retried"]
 """`unserved` is a failure that cost nothing, such as no connection. `refused` is a content filter's."""
 AGENT, GATEWAY_CALL = "agent", "agent's model"
+"""The purposes of a call of the user's agent, and of a call that it makes through the gateway meanwhile."""
 IMPORT = "import"
 """What an agent spent before there was a ledger. No cap or stop refuses that claim."""
-"""The purposes of a call of the user's agent, and of a call that it makes through the gateway meanwhile."""
 
 
 @dataclass(frozen=True)

@@ -18,7 +18,7 @@ from autoctx.core.judge import Rubric
 from autoctx.core.limits import read_text
 from autoctx.core.model import Role, Route
 from autoctx.core.options import Program, RunOptions
-from autoctx.core.prompts import PromptFile, markers_pair_up, named_columns
+from autoctx.core.prompts import PromptFile, markers_pair_up, unfilled
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace, folder_name
@@ -57,11 +57,13 @@ class AgentSource:
     def require_inputs(self, originals: Sequence[str]) -> None:
         """Refuse a prompt that would reach a model with a column's placeholder still in it."""
         texts = [self.options.prompt or "", *(file.text for file in self.options.prompts), *originals]
-        if named := named_columns(texts, self.unused):
-            raise InputError(
-                f"The prompt has a placeholder for the column {named[0]!r}, which is no input, so nothing "
-                f"would fill it in. Add --input {shlex.quote(named[0])}, or rename the placeholder."
-            )
+        for text in texts:
+            if column := unfilled(text, self.options.columns.inputs, self.unused):
+                raise InputError(
+                    f"The prompt has a placeholder for the column {column!r}, which is no input, so nothing "
+                    f"would fill it in. If the model should see that column, "
+                    f"add --input {shlex.quote(column)}. If not, rename the placeholder."
+                )
 
 
 def pick(given: Program | Path | None, before: str | None) -> str | None:
