@@ -58,6 +58,10 @@ class DataOptions:
     scorer_source: str = ""
     """Digests of the code behind each, so that an edit starts a new epoch."""
     rubric: Rubric | None = None
+    rubric_file: str = ""
+    """Read again by each run."""
+    judged_task: str = ""
+    """What the judge is told was asked, where the prompt is rewritten: the user's own words."""
     panel: Panel | None = None
     threshold: float | None = None
     verify_cmd: str | None = None

@@ -146,6 +146,10 @@ class TrialRules:
     after: tuple[Check, ...] = ()
     """Checks at the end of the run, which only inform."""
 
+    def clip_at(self, margin: float) -> float:
+        """Return a trial's clip. One for "no worse" has none, since a clip would hide rare large losses."""
+        return 1.0 if margin > 0 else self.clip
+
 
 ONE_ATTEMPT = SearchRules(improvers={}, round_size=1, by_query=False, greedy=True, scores_start=True)
 NO_TRIAL = TrialRules(impossible="one case can confirm nothing")

@@ -172,6 +172,6 @@ def _for_its_trial(
     trial = next_trial(run.db, run.sealed, run.config, run.run_id)
     left = allowance(run).rollouts - len(run.must_pass)
     pairs = int(max(min(len(trial.units), left / trial.rollouts_per_pair), 0))
-    room = routing.Room(trial, pairs, agreed.margin, run.trial_rules.clip)
+    room = routing.Room(trial, pairs, agreed.margin, run.trial_rules.clip_at(agreed.margin))
     was = earlier.share if (earlier := routing_of(served)) else 0.0
     return routing.sized([r for r in routes if r.share - was >= LEAST_SAVING], observed, room, was)

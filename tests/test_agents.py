@@ -175,7 +175,11 @@ def test_scorer_functions(code, score, feedback):
 
 
 @pytest.mark.parametrize(
-    "reply", ["'0.5 ' + row['output']", "json.dumps({'score': 0.5, 'feedback': row['input']})"]
+    "reply",
+    [
+        "'0.5 ' + row['output']",
+        *(f"json.dumps({{'score': 0.5, '{name}': row['input']}})" for name in ("feedback", "reason")),
+    ],
 )
 def test_scorer_commands(reply):
     (outcome,) = attempt("q", agent="cat", scorer=script(f"row = json.load(sys.stdin); print({reply})"))
@@ -189,6 +193,8 @@ def test_scorer_commands(reply):
         ("float('inf')", "returned inf"),
         ("None", "returned None"),
         ("'good'", "returned 'good'"),
+        ("'1 out of 5'", "returned '1 out of 5'"),
+        ("'1 check failed' + chr(10) + '0'", "returned '1 check failed"),
         ("time.sleep(60)", "timed out"),
     ],
 )

@@ -6,7 +6,7 @@ import pytest
 from harness import improve
 from judging import LESSON, RUBRIC, fair, fruit_share, judge_by, judged, question, team
 from loopback import Say
-from support import database, write_csv
+from support import database, sides, write_csv
 
 import autoctx
 from autoctx.store import trials
@@ -26,10 +26,7 @@ def test_a_sound_judge_confirms_a_lesson(model):
     result = run()
     assert (result.promoted, result.judge.passed, result.flags) == (True, True, [])
     assert (result.best_output, result.met_threshold) == ("apple banana cherry", True)
-    assert (result.verdict.effect, "no pair counts for more than 0.25" in result.verdict.reason) == (
-        0.25,
-        True,
-    )
+    assert result.verdict.effect == pytest.approx(2 / 3, abs=0.01)  # no difference is capped
     assert LESSON in str(autoctx.load_context("data", "anything"))
     assert "It lacks banana." in model.of("coach")[0].text
 
@@ -100,3 +97,51 @@ def test_a_judge_that_gives_no_grade_leaves_cases_unscored(model):
 def test_a_rubric_and_the_judge_go_together(model, options, cause):
     with pytest.raises(InputError, match=cause):
         run(**options)
+
+
+def rewriting(model, text):
+    """Answers are complete once the prompt has that text."""
+    team(model)
+    model.roles["rewriter"] = Say(f"<rewritten>Reply in German.\n{text}</rewritten>")
+    model.roles["agent"] = lambda seen: Say("apple banana cherry" if text in seen.text else "apple")
+    Path("prompt.md").write_text("Reply in German.\n")
+
+
+@pytest.mark.long
+def test_the_judge_reads_the_users_prompt_and_never_a_rewrite_and_the_agent_gets_no_task(model):
+    rewriting(model, "Name all three.")
+    Path("spec.yaml").write_text(f"task_prompt: Serve the shop.\njudge_rubric: {RUBRIC}\n")
+    assert run(rewrite="prompt.md", rubric="spec.yaml", examples="none").promoted
+    autoctx.apply("data")
+    assert "new epoch" not in improve("data", agent=None, gens=1)[1]
+    asked = [seen.text for seen in model.of("judge")]
+    assert all("Serve the shop.\n\nReply in German." in text and "all three" not in text for text in asked)
+    assert not any("Serve the shop" in seen.text for seen in model.of("agent"))
+
+
+@pytest.mark.long
+def test_a_rubrics_file_is_read_again_and_one_of_another_kind_is_refused(model):
+    team(model)
+    Path("rubric.md").write_text(RUBRIC), Path("rubric.json").write_text("{}")
+    with pytest.raises(InputError, match=r"Rename rubric\.json"):
+        run(rubric="rubric.json")
+    run(rubric="rubric.md", gens=0)
+    Path("rubric.md").write_text(f"{RUBRIC} It is kind.")
+    autoctx.evaluate("data")
+    assert "It is kind." in model.of("judge")[-1].text
+
+
+@pytest.mark.long
+def test_a_shorter_prompt_that_ruins_some_answers_is_not_proven_no_worse(model):
+    team(model)
+    Path("prompt.md").write_text("Name the fruit. " + "Take great care over every single one of them. " * 9)
+    model.roles["shortener"] = Say("<rewritten>Name the fruit.</rewritten>")
+    rare = sorted(sides(ROWS)[1])[:2]
+
+    def agent(seen):
+        ruined = "great care" not in seen.text and seen.body["messages"][-1]["content"] in rare
+        return Say("nothing" if ruined else "apple banana cherry")
+
+    model.roles["agent"] = agent
+    result = run(rewrite="prompt.md", shorten=True, examples="none")
+    assert "rewrite" in result.learned and not result.promoted

@@ -6,6 +6,7 @@ fail, so it goes through the ledger.
 
 import json
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -34,7 +35,7 @@ from autoctx.providers.client import check_attachments
 from autoctx.scenarios.agent import AgentScenario, without_programs
 from autoctx.scenarios.agent_options import JUDGE, Answer, DataOptions, Functions
 from autoctx.scenarios.agent_program import as_text
-from autoctx.scenarios.base import SearchRules, TrialRules, checked_score, local_answer
+from autoctx.scenarios.base import SearchRules, checked_score, local_answer
 from autoctx.scenarios.data import answers, scorers
 from autoctx.scenarios.data.rows import derive_prompt
 from autoctx.scenarios.data.scorers import BUILT_IN, VERSION, Grade
@@ -46,7 +47,10 @@ from autoctx_runtime.text import digest, hashes_in, normalise, without_paths
 ROUNDING = 1e-6
 NAMED = ("score", "scores", "dimensions")
 """The fields of a scorer's reply that may hold named scores."""
-RESERVED = (*NAMED, "feedback", "usd")
+FEEDBACK = ("feedback", "reason", "reasoning", "explanation", "comment")
+RESERVED = (*NAMED, *FEEDBACK, "usd")
+TWO_SCORES = re.compile(r"\A\s*[\d.]+ +(?:/|(?:out )?of) *\d|\S\s*\n\s*[\d.]+\s*\Z")
+"""As in `1 out of 5`, or a count and then the score on the last line. The first number is then no score."""
 
 
 class CustomScorer:
@@ -100,7 +104,7 @@ def _fields(reply: object) -> dict[str, object]:
     """
     if isinstance(reply, str):
         reply = maybe_json(reply)
-    if isinstance(reply, str):
+    if isinstance(reply, str) and not TWO_SCORES.search(reply):
         with suppress(ValueError):
             score, *feedback = reply.split(maxsplit=1)
             reply = [float(score), "".join(feedback).strip()]
@@ -123,7 +127,7 @@ def _grade(reply: dict[str, object]) -> Grade:
         given |= {name: one for name, one in beside.items() if 0 <= one <= 1}
     return Grade(
         float(score) if isinstance(score, int | float) and math.isfinite(score) else checked_score(score),
-        storable(str(reply.get("feedback") or "")),
+        storable(str(next(filter(None, map(reply.get, FEEDBACK)), ""))),
         {storable(k): float(v) for k, v in given.items() if isinstance(v, int | float) and math.isfinite(v)},
     )
 
@@ -188,14 +192,15 @@ class Scoring:
 
 
 SHOWN, FEWEST_MISMATCHES = 3, 5
-JUDGED_ROUND, JUDGED_CLIP = 10, 0.25
-"""A judge's scores move in small steps. Fewer of them show a change, and a trial needs them clipped."""
+JUDGED_ROUND = 10
+"""A judge's scores move in small steps, so fewer of them show a change."""
 
 
 class DataScenario(AgentScenario):
     def _open(self, functions: Functions) -> None:
         self.description = self.options.prompt or derive_prompt(self.options)
-        self._scoring = Scoring(self.options, functions, self._processes, self.description)
+        task = self.options.judged_task or self.description
+        self._scoring = Scoring(self.options, functions, self._processes, task)
         self.options, self.judge = (
             replace(self.options, scorer_source=self._scoring.source),
             self._scoring.judge,
@@ -210,7 +215,6 @@ class DataScenario(AgentScenario):
             self.search_rules = SearchRules(
                 costly=True, round_size=JUDGED_ROUND, threshold=self.options.threshold
             )
-            self.trial_rules = TrialRules(JUDGED_CLIP)
         self.search_rules = replace(self.search_rules, columns=self.options.columns.inputs)
 
     @property

@@ -141,6 +141,7 @@ def _win(db: Database, trial: Trial, verdict: Verdict) -> list[str]:
                 "That saves rollouts, and leaves the range wide."
             )
     bad = f"worse by {trial.margin:g}" if trial.margin > 0 else "no better"
+    bad += ", with large differences capped," * (trial.clip < 1 and not verdict.span)
     return [*lines, f"A change that is {bad} passes such a test at most 1 time in {int(1 / trial.level):,}."]
 
 

@@ -28,7 +28,7 @@ from autoctx_runtime.context import Context
 from autoctx_runtime.secrets import variable_in
 from autoctx_runtime.text import count, tokens
 
-USUAL_GAIN, USUAL_JUDGED_GAIN = 0.2, 0.15
+USUAL_GAIN = 0.2
 JUDGED_TOKENS = 400
 """A guess at the length of an output that a judge scores."""
 USUAL_REPLY = 1500
@@ -172,8 +172,6 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     gain = power.smallest_gain(pairs, trial.level)
     found = round(power.simulated(gain, pairs, trial.level), 2) if gain else None
     smaller = _smaller_gain(scenario, trial, gain) if pairs == len(trial.units) else None
-    if gain and scenario.judge:  # a lead of a whole clip counts as a clean win
-        gain = round(gain * scenario.trial_rules.clip, 4)
 
     warnings = [*prepared.notes, *scenario.cautions, *_dollar_warnings(config)]
     if scenario.search_rules.edits == "prompts" and "coach" not in config.routes and wanted:
@@ -195,7 +193,7 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
     if config.seeks_saving:
         warnings += _too_few_ties(config, trial, min(len(trial.units), kept / trial.rollouts_per_pair))
     elif pairs == len(trial.units) and not (config.single or config.gauge):
-        warnings += _too_little_data(scenario, trial, gain)
+        warnings += _too_little_data(trial, gain)
     return Plan(
         scenario=config.definition.name,
         agent=agent,
@@ -258,13 +256,12 @@ def _cost(
     return None if None in costs else min(sum(filter(None, costs)), config.caps.max_usd or math.inf)
 
 
-def _too_little_data(scenario: Scenario, trial: Design, gain: float | None) -> Iterator[str]:
-    scale, likely = (scenario.trial_rules.clip, USUAL_JUDGED_GAIN) if scenario.judge else (1, USUAL_GAIN)
-    if gain is None or gain > (0.75 * scale if scenario.judge else 0.5):
-        needed = power.pairs_needed(power.for_gain(likely / scale), trial.level) or 0
+def _too_little_data(trial: Design, gain: float | None) -> Iterator[str]:
+    if gain is None or gain > 0.5:
+        needed = power.pairs_needed(power.for_gain(USUAL_GAIN), trial.level) or 0
         yield (
             "There is too little unused data to confirm a likely gain, so the draft may stay unconfirmed. "
-            f"For a gain of {likely}, about {trial.rows_for(needed):,} rows would do."
+            f"For a gain of {USUAL_GAIN}, about {trial.rows_for(needed):,} rows would do."
         )
 
 

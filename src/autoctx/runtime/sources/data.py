@@ -8,6 +8,7 @@ import re
 import shlex
 import uuid
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from difflib import SequenceMatcher
 from pathlib import Path
@@ -18,7 +19,7 @@ from autoctx.core.judge import Rubric
 from autoctx.core.limits import read_text
 from autoctx.core.model import Role, Route
 from autoctx.core.options import Program, RunOptions
-from autoctx.core.prompts import PromptFile, markers_pair_up, unfilled
+from autoctx.core.prompts import PromptFile, markers_pair_up, unfilled, without_front_matter
 from autoctx.core.settings import PREFIX
 from autoctx.core.text import flag
 from autoctx.core.workspace import Workspace, folder_name
@@ -32,9 +33,11 @@ from autoctx.scenarios.data import layouts, rows, scorers, table
 from autoctx.scenarios.data.table import Columns
 from autoctx.scenarios.judge.judge import THRESHOLD, TaskSpec
 from autoctx.scenarios.repo.agent import UNBOUNDED, Guidance, most_usd
+from autoctx.search.lineage import Lineage
 from autoctx.search.state import outdated
 from autoctx.store import cases, scenarios
 from autoctx.store.database import Database
+from autoctx_runtime.bundle import prompt_component
 from autoctx_runtime.errors import InputError
 from autoctx_runtime.text import count
 
@@ -119,12 +122,20 @@ def refuse_unrelated(name: str, found: list[Case], stored: list[Case]) -> None:
         )
 
 
+def _names_file(workspace: Workspace, rubric: str) -> bool:
+    with suppress(OSError):  # most rubrics are too long for a file's name
+        return workspace.path(rubric).is_file()
+    return False
+
+
 def rubric_of(workspace: Workspace, given: str) -> tuple[Rubric, TaskSpec | None]:
     """Read a rubric. `given` is the rubric itself, or names a text file or a task spec."""
     if not given.strip():
         raise InputError("The rubric is empty. Say what a good output is like.")
     named = re.fullmatch(r"([^\n]{1,200})\.(md|txt|ya?ml)", given, re.IGNORECASE)
     path = workspace.path(given) if named else None
+    if not named and _names_file(workspace, given):
+        raise InputError(f"A rubric's file has to end in .md, .txt or .yaml. Rename {given}.")
     if path is None or (" " in given and not path.is_file()):
         return Rubric(given.strip()), None
     text = read_text(path)
@@ -257,6 +268,8 @@ def load_data(
     found = without_forgotten(db, found, notes)
     scorers.check_answers(data.scorer, found)
     check_columns(data)
+    if data.scorer == JUDGE and data.prompts:
+        data = replace(data, judged_task=_judged_task(db, name, data))
     if data.columns.attached:
         data = _with_files(data, options)
 
@@ -270,6 +283,18 @@ def load_data(
             f"still names in {tally(stale)}. The drafts have dropped those."
         )
     return AgentSource(name, registry.DATA, replace(data, choices=choices), found, notes, gone, unused=unused)
+
+
+def _judged_task(db: Database, name: str, data: DataOptions) -> str:
+    """Return what the judge is told was asked: any task of a spec, and the prompt as the user wrote it.
+
+    A rewrite that has been applied stays out, or it would grade itself. So do the prompts of several steps.
+    """
+    texts = [data.judged_task, data.prompt or ""]
+    for file in data.prompts[: len(data.prompts) == 1]:
+        own = Lineage(db, name).users_text(prompt_component(file.name, file.text)) or file.text
+        texts.append(without_front_matter(own))
+    return "\n\n".join(dict.fromkeys(text.strip() for text in texts if text.strip()))
 
 
 def without_forgotten(db: Database, found: Sequence[Case], notes: list[str]) -> list[Case]:
@@ -359,9 +384,12 @@ def _merged(workspace: Workspace, saved: DataOptions, options: RunOptions) -> Da
     scorer = (
         CHECK if repo else pick(options["scorer"], JUDGE if options["rubric"] else saved.scorer) or "exact"
     )
-    rubric, spec = (
-        (saved.rubric, None) if options["rubric"] is None else rubric_of(workspace, options["rubric"])
-    )
+    file = saved.rubric_file if options["rubric"] is None else options["rubric"]
+    is_file = _names_file(workspace, file)
+    given = file if is_file else options["rubric"]
+    rubric, spec = (saved.rubric, None) if given is None else rubric_of(workspace, given)
+    if spec and options["rubric"] and not (options["prompt"] or prompts):
+        prompt = spec.prompt
     if scorer == JUDGE and rubric is None:
         raise InputError(
             "--scorer judge needs a --rubric: what a good answer is like, or a file that says so."
@@ -377,7 +405,9 @@ def _merged(workspace: Workspace, saved: DataOptions, options: RunOptions) -> Da
             group=pick(options["group"], saved.columns.group),
             must_pass=pick(options["must_pass"], saved.columns.must_pass),
         ),
-        prompt=spec.prompt if spec and not options["prompt"] else prompt,
+        prompt=prompt,
+        rubric_file=workspace.show(workspace.path(file)) if is_file else "",
+        judged_task=spec.prompt if spec and prompts else "",
         prompts=prompts,
         scorer=scorer,
         rubric=rubric,

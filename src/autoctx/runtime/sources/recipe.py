@@ -186,7 +186,9 @@ def _outlook(workspace: Workspace, db: Database, target: Prepared) -> str:
     from autoctx.gates import routing
 
     trial = next_trial(db, target.sealed, config, None)
-    return routing.beforehand(routing.Room(trial, len(trial.units), config.margin, rules.clip))
+    return routing.beforehand(
+        routing.Room(trial, len(trial.units), config.margin, rules.clip_at(config.margin))
+    )
 
 
 def _check_backend(workspace: Workspace, flags: TrainOptions) -> None:
