@@ -21,19 +21,22 @@ from autoctx.tasks.qualifying import (
     against_edit,
     must_pass_gate,
     qualifying_round,
-    relabelled,
     terms,
     worse_than_files,
 )
 from autoctx.tasks.trial import (
+    BEHIND,
     after_trial,
     audit_and_release,
     before_trial,
+    drop_relabelled,
     interrupted_trial,
     open_trial,
     play_trial,
 )
 from autoctx_runtime.bundle import WORKED, Bundle, Delta
+
+REJECTED = "this draft was already rejected on these sealed cases"
 
 
 @dataclass(frozen=True)
@@ -61,6 +64,7 @@ def promotion(run: RunContext, audit_caps: Caps | None = None, aim: Aim | None =
 
 def _run_trial(run: RunContext, audit_caps: Caps | None, aim: Aim | None) -> str | None:
     with _one_at_a_time(run):
+        drop_relabelled(run)
         trial = _unfinished(run)
         if trial is None and (why := _earlier_winner(run)):
             return why
@@ -122,6 +126,8 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Qualifi
     incumbent, candidate = run.bundle(scenarios.served(run.db, run.name)), run.bundle(candidate_digest)
     if candidate in (incumbent, incumbent.teacher):
         return Qualification(incumbent.digest, doubt="no draft did better than the current version")
+    if cases.relabelled(run.db, run.config.definition.sealed, run.name):
+        return Qualification(incumbent.digest, doubt="a later run has read other labels for its cases")
     if objection := before_trial(run):
         return Qualification(incumbent.digest, doubt=objection)
     if run.must_pass and (veto := must_pass_gate(run, candidate)):
@@ -130,7 +136,7 @@ def _qualify(run: RunContext, candidate_digest: str, aim: Aim | None) -> Qualifi
     for agreed in terms(run, incumbent, candidate):
         if not (found := _on_terms(run, incumbent, candidate, agreed, aim)).doubt:
             break
-    if found.doubt and (other := against_edit(run, incumbent, candidate)):
+    if found.doubt not in (None, REJECTED) and (other := against_edit(run, incumbent, candidate)):
         return _on_terms(run, incumbent, candidate, other, None, EDITED)
     if not found.doubt and (objection := worse_than_files(run, incumbent, candidate)):
         return Qualification(incumbent.digest, doubt=objection)
@@ -168,10 +174,13 @@ def _already_decided(run: RunContext, incumbent: str, candidate: str, design: De
     """
     for trial in trials.of_scenario(run.db, run.name):
         same = (trial.incumbent, trial.candidate, trial.epoch) == (incumbent, candidate, run.search.epoch)
-        decision = trial.verdict.decision if same and trial.id in design.earlier and trial.verdict else None
-        if decision == "rejected":
-            return "this draft was already rejected on these sealed cases"
-        if decision == "refused" and len(design.units) < 1.5 * trial.planned and not relabelled(run, trial):
+        if not (same and trial.id in design.earlier and trial.verdict):
+            continue
+        if trial.verdict.decision == "rejected":
+            return REJECTED
+        lost = trial.verdict.decision == "refused" or trial.verdict.reason == BEHIND
+        anew = len(design.units) >= 1.5 * trial.planned or cases.relabelled(run.db, trial.case_set, run.name)
+        if lost and not anew:
             return "this draft was already refused on these sealed cases"
     return None
 

@@ -28,8 +28,7 @@ from autoctx.search.curation import Amender
 from autoctx.search.lineage import Lineage
 from autoctx.search.state import unseen_by
 from autoctx.store import scenarios, trials
-from autoctx.store.cases import load
-from autoctx.store.trials import Trial
+from autoctx.store.cases import relabelled
 from autoctx_runtime.bundle import Bundle, Delta
 from autoctx_runtime.text import count
 
@@ -51,12 +50,6 @@ class Terms:
     """Or another remark on the terms, for the verdict."""
 
 
-def relabelled(run: RunContext, trial: Trial) -> bool:
-    """Return whether any of a trial's cases has another expected answer today."""
-    today = {case.mark: case.expected for case in (*run.learn, *run.sealed)}
-    return any(today.get(case.mark, case.expected) != case.expected for case in load(run.db, trial.case_set))
-
-
 def _as_in_files(run: RunContext, served: Bundle) -> Bundle:
     """Return the served bundle with the prompts that the user's files held when the run began."""
     bundle = served.apply(Delta(add=prompt) for prompt in run.scenario.baseline().of("prompt"))
@@ -64,11 +57,11 @@ def _as_in_files(run: RunContext, served: Bundle) -> Bundle:
     return bundle
 
 
-def _is_edited(run: RunContext, served: Bundle) -> bool:
-    """Return whether a file holds an edit of the user's, from which the served prompt did not grow."""
-    files = [file for file in run.scenario.baseline().of("prompt") if file not in served.components]
-    lineage = Lineage(run.db, run.name) if files and served.prompts else None
-    return lineage is not None and not all(lineage.may_replace(file, served.digest) for file in files)
+def _is_edited(run: RunContext, bundle: Bundle) -> bool:
+    """Return whether a file holds an edit of the user's, from which the bundle's prompt did not grow."""
+    files = [file for file in run.scenario.baseline().of("prompt") if file not in bundle.components]
+    lineage = Lineage(run.db, run.name) if files and bundle.prompts else None
+    return lineage is not None and not all(lineage.may_replace(file, bundle.digest) for file in files)
 
 
 def _lead(run: RunContext, other: Bundle, candidate: Bundle) -> float:
@@ -81,7 +74,9 @@ def against_edit(run: RunContext, served: Bundle, candidate: Bundle) -> Terms | 
 
     `apply` cannot write the served prompt over that edit, so without these the file could never be improved.
     """
-    if not _is_edited(run, served) or candidate.model != served.model:
+    if not _is_edited(run, served) or _is_edited(run, candidate):
+        return None
+    if candidate.model != served.model or candidate.of("student") != served.of("student"):
         return None
     edited = _as_in_files(run, served)
     if edited.prompts == candidate.prompts or _lead(run, served, candidate) < 0:
@@ -99,7 +94,8 @@ def worse_than_files(run: RunContext, served: Bundle, candidate: Bundle) -> str 
         return None
     won = scenarios.origin_of(scenarios.servings(run.db, run.name)).trial
     proof = None if won is None else trials.get(run.db, won)
-    if proof and proof.epoch == run.search.epoch and not (relabelled(run, proof) or _is_edited(run, served)):
+    holds = proof and proof.epoch == run.search.epoch and not relabelled(run.db, proof.case_set, run.name)
+    if holds and not _is_edited(run, served):
         return None
     if (lead := _lead(run, _as_in_files(run, served), candidate)) >= 0:
         return None
@@ -241,7 +237,7 @@ def qualifying_round(
     size = run.config.round_size
     usable = unseen_by([incumbent, candidate], run.learn)
     cases = deepcopy(run.search).next_cases(run.learn_cycle, MOST_ROUNDS * size, usable)
-    clip, raw = run.trial_rules.clip, []
+    clip, raw = run.trial_rules.clip_at(margin), []
     whole, chance, fewest = Round([], []), 0.0, power.fewest_pairs(trial.level)
     aim, expected = Aim(len(trial.units)), power.from_evidence([])
     look = draft.block(size) if run.reflective else size
@@ -290,7 +286,7 @@ def _estimate(
     If a trial `opens`, the rows are those for a second one, should the first refuse. They follow from learn
     cases alone, since they change the next split.
     """
-    clip, show, have = run.trial_rules.clip, run.scenario.scale.gain, len(trial.units)
+    clip, show, have = run.trial_rules.clip_at(margin), run.scenario.scale.gain, len(trial.units)
     effect, low, high = (clip * figure for figure in astuple(stats.paired(raw)))
     lead = f"the draft is {show(effect)} (95% interval {show(low)} to {show(high)})"
     lead += f" against {against} on {count(len(raw), 'learn case')}"

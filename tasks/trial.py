@@ -34,7 +34,7 @@ from autoctx.scenarios.studies.study import source_of
 from autoctx.search.state import unseen_by
 from autoctx.store import cases, locks, memory, runs, scenarios, trials
 from autoctx.store.trials import Trial
-from autoctx.tasks.qualifying import Terms, relabelled
+from autoctx.tasks.qualifying import Terms
 from autoctx_runtime.bundle import Bundle
 from autoctx_runtime.errors import AutoctxError
 
@@ -61,6 +61,17 @@ def wins_stopped(pairs: Sequence[Pair], units: Sequence[Sequence[Case]], rollout
     return ways / comb(len(won), later) < FALSE_ALARMS  # Fisher's exact test
 
 
+def drop_relabelled(run: RunContext) -> None:
+    """End the unfinished trials, and drop the held winner, whose cases have other answers by now."""
+    db = run.db
+    with db.transaction():
+        for trial in trials.of_scenario(db, run.name):
+            if (trial.state != "closed" or trial.held) and cases.relabelled(db, trial.case_set, run.name):
+                verdict = trial.verdict if trial.held else None
+                verdict = verdict or _verdict(run, trial, trials.pairs(db, trial.id))
+                trials.set_state(db, trial.id, "closed", promote.too_late(verdict))
+
+
 def interrupted_trial(run: RunContext) -> Trial | None:
     """Return another run's trial that this one can finish. Any other is closed when the next opens."""
     with run.db.transaction():
@@ -70,7 +81,7 @@ def interrupted_trial(run: RunContext) -> Trial | None:
         )
     for trial in held:
         fits = (trial.state, trial.epoch, trial.served) == ("open", run.search.epoch, served)
-        if fits and run.config.candidate in (None, trial.candidate) and not relabelled(run, trial):
+        if fits and run.config.candidate in (None, trial.candidate):
             return trial
     return None
 
@@ -103,7 +114,7 @@ def open_trial(
             candidate=candidate,
             case_set=cases.save(db, design.cases),
             planned=len(design.units),
-            clip=run.trial_rules.clip,
+            clip=run.trial_rules.clip_at(terms.margin),
             level=design.level,
             state="closed" if veto else "open",
             created_at=now(),
@@ -186,8 +197,8 @@ def _behind_served(run: RunContext, trial: Trial, pairs: Sequence[Pair], units: 
         return False
     played = [replace(case, trial=trial.id) for case in chain(*units[: len(pairs)])]
     outcomes = run.runner.play([(run.bundle(trial.served), case) for case in played])
-    served = stats.unit_scores(played, stats.filled(outcomes, 1.0))
-    return fmean(pair.candidate for pair in pairs) < fmean(served) - run.config.margin
+    own = fmean(pair.candidate for pair in pairs)
+    return own < fmean(stats.unit_scores(played, stats.filled(outcomes, own))) - run.config.margin
 
 
 def _untested(run: RunContext, trial: Trial, played: Sequence[Case]) -> str | None:
@@ -232,7 +243,7 @@ def _play_block(run: RunContext, trial: Trial, block: list[list[Case]]) -> list[
     for side in sides:
         require_working(list(side.values()), sealed=True)
     before, after = sides
-    _wait_out_outage(run, trial, block, [(before[case.id], after[case.id]) for case in played])
+    _wait_out_outage(run, trial, [(before[case.id], after[case.id]) for case in played])
     called = {model for outcome in after.values() if outcome.cost for model in outcome.cost.models}
     if not called and run.scenario.agent_model:
         called = {run.scenario.agent_model}
@@ -244,17 +255,15 @@ def _play_block(run: RunContext, trial: Trial, block: list[list[Case]]) -> list[
     ]
 
 
-def _wait_out_outage(
-    run: RunContext, trial: Trial, block: list[list[Case]], outcomes: Sequence[tuple[Outcome, Outcome]]
-) -> None:
+def _wait_out_outage(run: RunContext, trial: Trial, outcomes: Sequence[tuple[Outcome, Outcome]]) -> None:
     """Fail the run, once, where a block has lost many answers. They count against the draft, and for good.
 
-    A resumed run sends those again. What it loses a second time is no outage.
+    The run that goes on sends those again. A trial pauses only once, since the cause may last.
     """
     lost = sum(any(one.score is None and not one.refused for one in both) for both in outcomes)
-    key = f"trial {trial.id}: outage at {block[0][0].unit}"
-    if lost >= max(2, OUTAGE_SHARE * len(outcomes)) and runs.step(run.db, run.run_id, key) is None:
-        runs.commit_step(run.db, run.run_id, key, "true")
+    key = f"trial {trial.id}: outage"
+    if lost >= max(2, OUTAGE_SHARE * len(outcomes)) and runs.step(run.db, trial.run_id, key) is None:
+        runs.commit_step(run.db, trial.run_id, key, "true")
         raise AutoctxError(
             f"The trial is paused, since a provider or the scorer failed on {lost} of {len(outcomes)} cases."
         )

@@ -67,6 +67,13 @@ def test_a_trial_on_labels_that_have_since_been_corrected_is_not_finished():
     assert score(corrected) > 0.9
 
 
+@pytest.mark.parametrize("stage", ["trial_started", "generation_completed"])
+def test_an_older_run_proves_nothing_on_labels_that_a_later_one_has_read_anew(stage):
+    autoctx.improve(write_csv(ROWS), run_id="r", on_event=stop_at(stage, "r"), **OPTIONS)
+    run(relabelled(ROWS), gens=0, max_rollouts=1)
+    assert not autoctx.resume("r").promoted
+
+
 def test_a_refused_draft_is_tried_again_only_once_labels_are_corrected():
     wrong = relabelled(ROWS, only=SEALED)
     assert run(wrong).verdict.decision == "refused"
@@ -105,6 +112,7 @@ def test_a_draft_that_beats_the_edit_and_not_the_current_version_is_not_served(m
     model.roles["agent"] = weaker_when_sealed
     result = run()
     assert (result.verdict.decision, result.served) == ("superseded", first.served)
+    assert "already refused" in run(gens=0).note
 
 
 def test_under_another_model_no_draft_that_is_worse_than_the_file_is_promoted(model, monkeypatch):

@@ -266,6 +266,7 @@ def test_a_field_that_names_a_column_makes_a_format_string_wherever_it_stands(ol
     [
         ("An id is like [A-Z]{2}[0-9]{6}.", 'Or [0-9]{8}. Reply {"id": "x"}.'),
         ('Begin with "$schema": "draft-07".', 'Flag sums over $50, and use "$ref": "a".'),
+        ('Write [{"$group": {"_id": 1}}].', 'Prices are in $. Use {"$limit": 5, "$skip": 1} or {$gt: 1}.'),
         ("Write dates as %Y-%m-%d.", "Never as %d/%m/%Y, in 100% of cases."),
         ("Solve for $x$.", "Then for $y$ and $x + y$, over $5."),
     ],

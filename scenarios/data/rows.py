@@ -164,9 +164,12 @@ def edits_of(earlier: Sequence[Case], today: Sequence[Case]) -> set[str]:
     marks = {case.mark for case in today}
     if not (gone := [case for case in earlier if case.mark not in marks]):
         return set()
-    both = grouped([replace(case, group=None) for case in (*gone, *today)])
-    units = {case.unit for case in both[: len(gone)]}
-    return {case.mark for case in both[len(gone) :] if case.unit in units}
+    found: set[str] = set()
+    for by_answer in (True, False):  # its label may have been corrected too
+        both = grouped([Case(case.input, case.expected if by_answer else None) for case in (*gone, *today)])
+        units = {case.unit for case in both[: len(gone)]}
+        found |= {case.mark for case in both[len(gone) :] if case.unit in units}
+    return found
 
 
 def _likeness(case: Case) -> str:

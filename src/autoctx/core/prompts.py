@@ -21,7 +21,7 @@ PLACEHOLDER = r"""(?x)
       (?P<code> (?s:```.*?```) | `[^`\n]+` )
     | (?P<latex> \\[A-Za-z]+(?:\{\w*\})+ | (?<!\$)\$[A-Za-z](?:[_^(\ ][^$\n]{0,40}[^$\s])?\$(?![\w{$]) )
     | (?P<quantifier> (?<=[\])])\{\d+\} )
-    | (?P<key> (?<!\$)\$(?:schema|ref|defs|id|[gl]te?|eq|ne|n?in|and|or|not|regex|exists|match)["']\s*: )
+    | (?P<key> (?: \{\s*["']?\$\w+["']? | ,\s*["']\$\w+["'] | ["']\$(?:schema|ref|defs)["'] ) \s*: )
     | (?P<date> (?=(?:%d[-/.,\ ]{0,2})?%[YymbBHM])(?:%[YymdbBHMS][-/.:,\ T]{0,2}){2,} )
     | (?P<tag> \{%(?s:.{0,400}?)%\} | \{\{\s*[\#/^][^{}\n]+\}\} )
     | (?P<jinja> \{\{\{?(?!\s*["'][^"']*["']\s*:)[^{}]*\w[^{}]*\}\}\}? )
@@ -100,8 +100,8 @@ def unfilled(text: str, inputs: Sequence[str], others: Sequence[str]) -> str | N
 def filled_in(text: str, cells: Mapping[str, str]) -> str:
     """Fill a row's cells into a prompt that names any, as the user's code would. Their braces stay text."""
     values = {_column_key(name): cell for name, cell in cells.items()}
-    signs = _doubled_signs(text, columns := tuple(cells))
-    by_format = signs == "{}" and all(_column_of(field, columns) for field in _fields(text, columns) or ())
+    signs = _doubled_signs(text, tuple(cells))
+    by_format = signs == "{}" and _has_field_for(text, tuple(cells))
 
     def plain(piece: str) -> str:
         return re.sub(f"([{signs}])\\1", r"\1", piece) if signs else piece
@@ -227,6 +227,10 @@ def _fields(text: str, columns: Sequence[str] = ()) -> set[str] | None:
     return None
 
 
+def _has_field_for(text: str, columns: Sequence[str]) -> bool:
+    return any(_column_of(name, columns) for name in re.findall(r"(?<![{$])\{([^{}]+)\}", text))
+
+
 def _is_format_string(text: str, columns: Sequence[str] = ()) -> bool:
     """Return whether `str.format` is likely to fill the text in.
 
@@ -234,8 +238,7 @@ def _is_format_string(text: str, columns: Sequence[str] = ()) -> bool:
     """
     if not _fields(text, columns):
         return False
-    named = (match[1] for match in re.finditer(r"(?<![{$])\{([^{}]+)\}", text))
-    return any(_column_of(name, columns) for name in named) or bool(
+    return _has_field_for(text, columns) or bool(
         re.search(r"(?<![\w/{}$^=])(?!(?<=[\])])\{\d)\{\w*[!:.\[}]", re.sub(EMPTY_OBJECT, "", text))
     )
 

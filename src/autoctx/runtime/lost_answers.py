@@ -99,7 +99,7 @@ class _Tallies:
     def __init__(self, run: RunContext, trial: Trial, rows: Sequence[Case]) -> None:
         self._run, self._both = (
             run,
-            [run.bundle(trial.incumbent), run.bundle(trial.candidate)],
+            [run.bundle(trial.standard), run.bundle(trial.candidate)],
         )
         self.parts = {case.id: [Part(*part) for part in run.scenario.answer_parts(case)] for case in rows}
         watched = worth_watching(part for parts in self.parts.values() for part in parts)
@@ -125,7 +125,7 @@ def ruins(run: RunContext, trial: Trial, played: Sequence[Case], unplayed: Seque
     """Name what the winner ruins, if anything. The trial's own answers are remembered, and cost nothing."""
     if not any(map(run.scenario.answer_parts, played)):
         return ""
-    unseen = unseen_by([run.bundle(trial.incumbent), run.bundle(trial.candidate)], run.learn)
+    unseen = unseen_by([run.bundle(trial.standard), run.bundle(trial.candidate)], run.learn)
     played, spare = ([replace(case, trial=trial.id) for case in side] for side in (played, unplayed))
     spare += filter(unseen, run.learn_cycle)
     answers, left = _Tallies(run, trial, [*played, *spare]), MOST_PROBES

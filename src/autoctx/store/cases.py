@@ -116,6 +116,15 @@ def of_scenario(db: Database, name: str) -> list[Case]:
     return [Case(*row) for row in rows]
 
 
+def relabelled(db: Database, case_set: str, name: str) -> bool:
+    """Return whether any of these cases has another answer in the rows that the scenario last read."""
+    today = "FROM cases WHERE case_set IN (SELECT unnest([learn, sealed]) FROM scenarios WHERE name = $2)"
+    changed = f"SELECT mark, expected FROM cases WHERE case_set = $1 EXCEPT SELECT mark, expected {today}"
+    return bool(
+        db.value(f"SELECT count(*) FROM ({changed}) WHERE mark IN (SELECT mark {today})", case_set, name)
+    )
+
+
 def size(db: Database, case_set: str) -> int:
     return int(db.value("SELECT count(*) FROM cases WHERE case_set = ? AND NOT erased", case_set))
 

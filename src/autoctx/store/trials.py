@@ -56,6 +56,11 @@ class Trial:
         return self.replaces or self.incumbent
 
     @property
+    def standard(self) -> str:
+        """The bundle whose answers the winner may not ruin. An incumbent may be only the user's edit."""
+        return self.incumbent if self.margin > 0 else self.served
+
+    @property
     def promoted(self) -> bool:
         return self.verdict is not None and self.verdict.decision == "promoted"
 
