@@ -88,6 +88,12 @@ def smallest_gain(pairs: int, level: float) -> float | None:
     return next((gain for gain in gains if chance(for_gain(gain), pairs, level) >= PLANNED_POWER), None)
 
 
+def steady_gain(pairs: int, level: float) -> float | None:
+    """Return the least gain that so many pairs confirm, if each of them shows it."""
+    gains = (hundredths / 100 for hundredths in range(1, 101))
+    return next((gain for gain in gains if fewest_pairs(level, gain) <= pairs), None)
+
+
 @cache
 def simulated(gain: float, pairs: int, level: float) -> float:
     """Return the share of seeded trials in which the test itself confirms this gain in the pass rate.

@@ -9,6 +9,8 @@ from loopback import Say
 from support import database, sides, write_csv
 
 import autoctx
+from autoctx.core.verdict import Aim, Pair, Rule
+from autoctx.gates import promotion
 from autoctx.store import trials
 from autoctx_runtime.errors import InputError
 
@@ -97,6 +99,14 @@ def test_a_judge_that_gives_no_grade_leaves_cases_unscored(model):
 def test_a_rubric_and_the_judge_go_together(model, options, cause):
     with pytest.raises(InputError, match=cause):
         run(**options)
+
+
+def test_a_plan_states_the_steady_gain_that_its_trial_would_confirm(cli, model):
+    plan = cli.json("run", write_csv(ROWS), "--rubric", RUBRIC, "--dry-run")
+    rule = Rule(plan["pairs"], plan["level"], Aim(plan["pairs"]))
+    gains = plan["steady_gain"], plan["steady_gain"] - 0.01
+    found = [promotion.decide([Pair(str(n), 0, gain) for n in range(rule.planned)], rule) for gain in gains]
+    assert found == ["promoted", "refused"]
 
 
 def rewriting(model, text):

@@ -98,6 +98,8 @@ class Plan:
     power: float | None = None
     """The share of simulated trials that confirm `smallest_gain`."""
     smaller: Smaller | None = None
+    steady_gain: float | None = None
+    """For a judge's graded scores: the least gain that the trial would confirm if every case had it."""
 
     def lines(self) -> list[str]:
         by_model: dict[str, list[str]] = {}
@@ -111,6 +113,8 @@ class Plan:
         elif self.smallest_gain:
             reach = f"can confirm a gain of about {self.smallest_gain:.2f} or more"
             reach += f", {self.power:.0%} of the time" if self.power else ""
+            if self.steady_gain:
+                reach += f", or of {self.steady_gain:.2f} on every case"
             if self.smaller:
                 reach += f". A gain of {self.smaller.gain:.2f} takes about {self.smaller.rows:,} rows"
         if self.study:
@@ -212,6 +216,7 @@ def make_plan(db: Database, prepared: Prepared, config: RunConfig, sharers: int 
         margin=config.margin if config.seeks_saving else None,
         power=found,
         smaller=smaller,
+        steady_gain=power.steady_gain(pairs, trial.level) if gain and scenario.judge else None,
     )
 
 
