@@ -29,7 +29,7 @@ from autoctx.search.lineage import Lineage
 from autoctx.search.state import unseen_by
 from autoctx.store import scenarios, trials
 from autoctx.store.cases import relabelled
-from autoctx_runtime.bundle import Bundle, Delta
+from autoctx_runtime.bundle import Bundle, Component, Delta
 from autoctx_runtime.text import count
 
 MEASURED_ON = 200
@@ -50,18 +50,19 @@ class Terms:
     """Or another remark on the terms, for the verdict."""
 
 
-def _as_in_files(run: RunContext, served: Bundle) -> Bundle:
-    """Return the served bundle with the prompts that the user's files held when the run began."""
-    bundle = served.apply(Delta(add=prompt) for prompt in run.scenario.baseline().of("prompt"))
+def _with_prompts(run: RunContext, served: Bundle, prompts: Sequence[Component]) -> Bundle:
+    bundle = served.apply(Delta(add=prompt) for prompt in prompts)
     scenarios.save_bundle(run.db, bundle, served.digest, "rebase")
     return bundle
 
 
-def _is_edited(run: RunContext, bundle: Bundle) -> bool:
-    """Return whether a file holds an edit of the user's, from which the bundle's prompt did not grow."""
+def _edited_files(run: RunContext, bundle: Bundle) -> list[Component]:
+    """Return the user's prompts, as the run found them, from which the bundle's did not grow."""
     files = [file for file in run.scenario.baseline().of("prompt") if file not in bundle.components]
-    lineage = Lineage(run.db, run.name) if files and bundle.prompts else None
-    return lineage is not None and not all(lineage.may_replace(file, bundle.digest) for file in files)
+    if not (files and bundle.prompts):
+        return []
+    lineage = Lineage(run.db, run.name)
+    return [file for file in files if not lineage.may_replace(file, bundle.digest)]
 
 
 def _lead(run: RunContext, other: Bundle, candidate: Bundle) -> float:
@@ -74,11 +75,11 @@ def against_edit(run: RunContext, served: Bundle, candidate: Bundle) -> Terms | 
 
     `apply` cannot write the served prompt over that edit, so without these the file could never be improved.
     """
-    if not _is_edited(run, served) or _is_edited(run, candidate):
+    if not (files := _edited_files(run, served)) or _edited_files(run, candidate):
         return None
     if candidate.model != served.model or candidate.of("student") != served.of("student"):
         return None
-    edited = _as_in_files(run, served)
+    edited = _with_prompts(run, served, files)
     if edited.prompts == candidate.prompts or _lead(run, served, candidate) < 0:
         return None
     return Terms(edited.digest, saving=f"the test is against {EDITED}")
@@ -89,15 +90,15 @@ def worse_than_files(run: RunContext, served: Bundle, candidate: Bundle) -> str 
 
     That can be so after an edit, or when the agent, scorer or labels have changed since that bundle won.
     """
-    own = run.scenario.baseline().prompts
-    if not own or not served.prompts or own in (served.prompts, candidate.prompts):
+    own = run.scenario.baseline()
+    if not (own.prompts and served.prompts) or own.prompts in (served.prompts, candidate.prompts):
         return None
     won = scenarios.origin_of(scenarios.servings(run.db, run.name)).trial
     proof = None if won is None else trials.get(run.db, won)
     holds = proof and proof.epoch == run.search.epoch and not relabelled(run.db, proof.case_set, run.name)
-    if holds and not _is_edited(run, served):
+    if holds and not _edited_files(run, served):
         return None
-    if (lead := _lead(run, _as_in_files(run, served), candidate)) >= 0:
+    if (lead := _lead(run, _with_prompts(run, served, own.of("prompt")), candidate)) >= 0:
         return None
     return (
         f"the draft is {run.scenario.scale.gain(lead)} against your file as it is, on learn cases. To start "

@@ -188,7 +188,7 @@ def test_tuned_values_read_back(values):
     st.sampled_from(["loss: {}", '{{"loss": {}}}', "a loss={}."]),
 )
 def test_a_printed_number_is_read_exactly(value, form):
-    assert program.read("loss", f"val_loss: 3\n{form.format(value)}\n") == value
+    assert program.read("loss", f"val_loss: 3\n{form.format(value)}\n").value == value
     assert scorers.number(f"From 3 we get {value}.", str(value)).score == 1
 
 

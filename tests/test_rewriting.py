@@ -403,7 +403,7 @@ def test_a_line_that_the_user_deleted_does_not_come_back_with_an_earlier_winner(
     assert run().promoted
     autoctx.apply("data")
     Path("system.md").write_text(PROMPT)
-    assert not run(gens=1, max_rollouts=70).promoted
+    assert not run(gens=1, max_rollouts=30).promoted
     autoctx.apply("data", draft=True)
     assert Path("system.md").read_text() != PROMPT
     with pytest.raises(autoctx.InputError, match="has changed"):

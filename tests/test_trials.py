@@ -94,8 +94,10 @@ def test_a_scorer_that_fails_on_the_incumbents_misses_cannot_make_a_promotion():
         return float("nan") if input in SEALED and output == "unknown" else float(output == expected)
 
     Path(".env").write_text("AUTOCONTEXT_MAX_RETRIES=0")
-    result, _ = improve(agent=agent, scorer=scorer, gens=2)
-    assert result.verdict.decision == "refused"
+    with pytest.raises(autoctx.AutoctxError, match="The trial is paused"):
+        improve(agent=agent, scorer=scorer, gens=2)
+    result, warnings = improve(agent=agent, scorer=scorer, gens=0)
+    assert result.verdict.decision == "refused" and "could not score some answers" in warnings
     assert result.verdict.effect <= 0
 
 
