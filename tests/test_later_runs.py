@@ -17,7 +17,7 @@ from autoctx.store import cases, scenarios, trials
 
 pytestmark = pytest.mark.long
 PROMPT = "Label the note.\n"
-OPTIONS = {"rewrite": "system.md", "examples": "none", "agent": None}
+OPTIONS = {"rewrite": "system.md", "examples": "none", "agent": None, "agent_version": "1"}
 
 
 def obeying(seen):
