@@ -83,7 +83,7 @@ def _contender(setup: EvalSetup, name: str, base: str, pinned: str | None) -> Bu
         if pinned:
             own = [] if rest.prompts else [prompt_component("prompt", path.name)]
             rest = Bundle((*instructed(rest, pinned).components, *own))
-        found = with_prompt(rest, path, read_text(path))
+        found = with_prompt(rest, path)
     if bool(found.strategy) != game:
         raise InputError(f"{name} belongs to another kind of scenario than {setup.name}.")
     return found

@@ -43,7 +43,6 @@ from autoctx_runtime.errors import AutoctxError, InputError
 from autoctx_runtime.text import count, digest, mark_of
 
 UNSAVED = "unsaved-rows"
-RUBRICS = (".md", ".txt", ".yaml", ".yml")
 FLATTERING = "Drafts are chosen on learn cases, so they can flatter."
 SEALED, SHOWN = "sealed for later trials", "too close to an example or a training row"
 
@@ -122,13 +121,13 @@ class EvalSetup:
         """Check the reports' paths against the `inputs`, and the files that the scenario reads."""
         read = [*inputs, self.options["prompt"], self.stand_in]
         if options := registry.options_of(self.prepared.definition):
-            read += [options.path, options.agent_file, *(file.path for file in options.prompts)]
-            read += [self.options["rubric"]] if (self.options["rubric"] or "").endswith(RUBRICS) else []
+            read += [options.path, options.agent_file, options.rubric_file]
+            read += [file.path for file in options.prompts]
         return CiFiles(self.workspace, f"autoctx {kind} {self.name}", junit, markdown, read)
 
     def bundle(self, which: str) -> Bundle:
         found = self._stored(which)
-        return with_prompt(found, self.stand_in, read_text(self.stand_in)) if self.stand_in else found
+        return with_prompt(found, self.stand_in) if self.stand_in else found
 
     def _stored(self, which: str) -> Bundle:
         """Find a bundle. A scenario that has never been run serves its baseline.
@@ -381,12 +380,12 @@ def instructed(bundle: Bundle, text: str) -> Bundle:
     return Bundle((Component("instructions", text), *bundle.without(*bundle.of("instructions")).components))
 
 
-def with_prompt(bundle: Bundle, file: Path, text: str) -> Bundle:
+def with_prompt(bundle: Bundle, file: Path) -> Bundle:
     """Put a file's text in place of the bundle's instructions, or of one of its named prompts.
 
     That is the only one, or the one that the file's name starts with.
     """
-    if not text.strip():
+    if not (text := read_text(file)).strip():
         raise InputError(f"The prompt file {file.name} is empty.")
     if not bundle.prompts:
         return instructed(bundle, text)

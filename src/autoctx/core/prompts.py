@@ -101,7 +101,6 @@ def filled_in(text: str, cells: Mapping[str, str]) -> str:
     """Fill a row's cells into a prompt that names any, as the user's code would. Their braces stay text."""
     values = {_column_key(name): cell for name, cell in cells.items()}
     signs = _doubled_signs(text, tuple(cells))
-    by_format = signs == "{}" and _has_field_for(text, tuple(cells))
 
     def plain(piece: str) -> str:
         return re.sub(f"([{signs}])\\1", r"\1", piece) if signs else piece
@@ -109,8 +108,8 @@ def filled_in(text: str, cells: Mapping[str, str]) -> str:
     parts, done = [], 0
     for match in re.finditer(COLUMN, text):
         if (key := _column_key(match[1] or match[2])) in values:
-            currency = "$" * (by_format and match[0].startswith("$"))
-            parts += [plain(text[done : match.start()]), currency, values[key]]
+            is_currency = match[0][0] == "$" and signs == "{}" and _has_field_for(text, tuple(cells))
+            parts += [plain(text[done : match.start()]), "$" * is_currency, values[key]]
             done = match.end()
     return "".join([*parts, plain(text[done:])]) if parts else text
 
@@ -243,7 +242,7 @@ def _is_format_string(text: str, columns: Sequence[str] = ()) -> bool:
     )
 
 
-def _own_placeholders(text: str, columns: Sequence[str] = ()) -> str:
+def _own_placeholders(text: str, columns: Sequence[str]) -> str:
     """Return a pattern for a text's placeholders."""
     found = [one for _, one in placeholders(text)]
     found += [f"{{{field}}}" for field in _fields(text, columns) or () if _column_of(field, columns)]

@@ -227,7 +227,7 @@ def _smaller_gain(scenario: Scenario, trial: Design, gain: float | None) -> Smal
     needed = power.pairs_needed(power.for_gain(half), trial.level)
     if needed is None or needed > promotion.MOST_PAIRS:
         return None
-    return Smaller(round(half * scenario.trial_rules.clip, 4), trial.rows_for(needed))
+    return Smaller(half, trial.rows_for(needed))
 
 
 def _data(prepared: Prepared) -> Data | None:
